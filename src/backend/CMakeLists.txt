@@ -1,0 +1,2 @@
+target_sources(sankan_core PRIVATE load.c)
+add_subdirectory(cpu)

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "sankan.h"
+
+/* Control characters become spaces: messages quote files, and must stay one harmless line. */
+void sk_error_set(sankan_error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Records the message and yields `status`. A macro, so that analysers see the value. */
+#define sk_fail(err, status, ...) (sk_error_set(err, __VA_ARGS__), (status))
+
+#define sk_out_of_memory(err) sk_fail(err, SANKAN_E_MEMORY, "out of memory")
+
+/* Returns early on failure. Only for functions that hold nothing to release. */
+#define SK_TRY(call)                                                                               \
+    do {                                                                                           \
+        sankan_status tried = (call);                                                              \
+        if (tried) return tried;                                                                   \
+    } while (0)

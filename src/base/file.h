@@ -1,0 +1,28 @@
+/* Files are read, not mapped: one that is cut or changed while open gives an error, not a signal,
+ * and its pages never count as ours. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+typedef struct {
+    char *path; /* NULL while closed */
+    int descriptor;
+    uint64_t size;
+    int64_t modified; /* nanoseconds, when opened */
+} sk_file;
+
+sankan_status sk_file_open(sk_file *file, const char *path, sankan_error *err);
+
+/* Reads exactly `size` bytes. Any thread may call it. */
+sankan_status sk_file_read(const sk_file *file, uint64_t offset, void *bytes, size_t size,
+                           sankan_error *err);
+
+/* Fails when the file has been written to since it was opened. */
+sankan_status sk_file_check_unchanged(const sk_file *file, sankan_error *err);
+
+/* Accepts a zeroed or closed file. */
+void sk_file_close(sk_file *file);
+
+/* Appends a whole regular file of at most `limit` bytes, less its byte-order mark. */
+sankan_status sk_file_read_text(const char *path, size_t limit, sk_buffer *text, sankan_error *err);

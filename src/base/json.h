@@ -1,0 +1,19 @@
+#pragma once
+
+#include <json.h>
+
+#include "base/error.h"
+
+enum { SK_JSON_MAX_DEPTH = 64 };
+
+/* Parses one strict JSON value; `what` names it in errors. Release with json_object_put. */
+sankan_status sk_json_parse(json_object **value, const char *text, size_t size, const char *what,
+                            sankan_error *err);
+
+sankan_status sk_json_read_file(json_object **value, const char *path, sankan_error *err);
+
+/* The member, or NULL when it is absent or of another type, or `object` is no object. */
+json_object *sk_json_member(const json_object *object, const char *key, json_type type);
+
+/* The string member, or NULL. */
+const char *sk_json_string(const json_object *object, const char *key);

@@ -1,0 +1,57 @@
+"""Shared fixtures. SANKAN_BUILD names the build folder under test."""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("SANKAN_BUILD", ROOT / "build")).resolve()
+
+
+def _runner(program):
+    def run(*arguments, stdin=b"", status=0, env=None, timeout=600):
+        done = subprocess.run(
+            [program, *map(str, arguments)],
+            input=stdin.encode() if isinstance(stdin, str) else stdin,
+            capture_output=True,
+            env=os.environ | (env or {}),
+            timeout=timeout,
+            check=False,
+        )
+        assert done.returncode == status, done.stderr.decode(errors="replace")
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def sankan():
+    """Runs the program and asserts its exit status."""
+    return _runner(BUILD / "sankan")
+
+
+@pytest.fixture(scope="session")
+def driver():
+    """driver(name) runs the program built from drivers/<name>.c in the same way."""
+    return lambda name: _runner(BUILD / "tests" / name)
+
+
+@pytest.fixture(scope="session")
+def make_model(tmp_path_factory):
+    """make_model(*options) gives the path of a synthetic GGUF file, to be read only."""
+    folder = tmp_path_factory.mktemp("models")
+
+    def make(*options):
+        options = [str(option) for option in options]
+        path = folder / f"{hashlib.sha256(repr(options).encode()).hexdigest()[:12]}.gguf"
+        if not path.exists():
+            subprocess.run(
+                [sys.executable, ROOT / "tools/make_model.py", path, *options], check=True
+            )
+        return path
+
+    return make
