@@ -1,6 +1,7 @@
 target_sources(sankan_core PRIVATE
   buffer.c
   clock.c
+  cpu_features.c
   error.c
   file.c
   json.c

@@ -1,0 +1,13 @@
+/* For sources that are compiled once per tier (sankan_tier_sources in CMakeLists.txt). They see
+ * exactly one of SK_TIER_C, SK_TIER_AVX2, SK_TIER_AVX512 and SK_TIER_NEON, and that tier's
+ * instructions. All else is built for the baseline processor. */
+#pragma once
+
+/* Keeps the copies of an external name apart: SK_TIERED(sk_mixers) is sk_mixers_avx2, and so on. */
+#define SK_TIERED(name) SK_JOIN(name, SK_TIER_SUFFIX)
+#define SK_JOIN(a, b) SK_JOIN_EXPANDED(a, b)
+#define SK_JOIN_EXPANDED(a, b) a##b
+
+/* With constant arguments, these two make a kernel whose arrays of vectors stay in registers. */
+#define SK_INLINE static inline __attribute__((always_inline))
+#define SK_UNROLLED(i, n) _Pragma("GCC unroll 32") for (size_t i = 0; i < (n); i++)
