@@ -1,0 +1,75 @@
+/* From a conversation to the tokens that the model's chat template makes of it. */
+#pragma once
+
+#include <json.h>
+
+#include "text/reply.h"
+#include "text/tokenizer.h"
+
+typedef enum {
+    SK_EFFORT_DEFAULT, /* nothing was asked for */
+    SK_EFFORT_OFF,
+    SK_EFFORT_LOW,
+    SK_EFFORT_MEDIUM,
+    SK_EFFORT_HIGH, /* rendered as medium; a caller that disagrees passes another tier */
+    SK_EFFORT_XHIGH,
+} sk_effort;
+
+/* none, off, minimal, low, medium, high, xhigh or max, in any letter case. NULL and other words
+ * give SK_EFFORT_DEFAULT. */
+sk_effort sk_effort_from_word(const char *word);
+
+typedef enum {
+    SK_CALLS_NONE, /* the template shows no tool calls in a syntax that we parse */
+    SK_CALLS_JSON, /* <tool_call>{"name": ..., "arguments": ...}</tool_call> */
+    SK_CALLS_TAGS, /* <tool_call><function=...><parameter=...> */
+} sk_call_syntax;
+
+/* What a template was seen to do when it was given probes to render. */
+typedef struct {
+    bool fallback;        /* there was no template, so this is plain ChatML: tell the user */
+    bool thinking_switch; /* obeys enable_thinking */
+    bool tiers;           /* obeys reasoning_effort */
+    bool late_system;     /* shows a system message that is not the first */
+    bool content_parts;   /* takes content as a list of parts */
+    bool tools;           /* shows the tools on offer */
+    sk_call_syntax call_syntax;
+} sk_chat_traits;
+
+/* A template and its traits. Borrows the tokenizer; any number of threads may use it at once. */
+typedef struct sk_chat sk_chat;
+
+/* `source` is the template's text, or NULL when the model has none. */
+sankan_status sk_chat_create(sk_chat **chat, const sk_tokenizer *tokenizer, const char *source,
+                             sankan_error *err);
+void sk_chat_destroy(sk_chat *chat);
+const sk_chat_traits *sk_chat_get_traits(const sk_chat *chat);
+
+/* The JSON is in the shapes of OpenAI's Chat Completions. It is never changed, but its reference
+ * counts are, so no other thread may use it during the call. */
+typedef struct {
+    json_object *messages;
+    json_object *tools;  /* or NULL */
+    json_object *kwargs; /* further template variables, or NULL */
+    sk_effort effort;    /* enable_thinking and reasoning_effort in `kwargs` come before it */
+} sk_conversation;
+
+typedef struct {
+    int32_t *tokens;
+    size_t n_tokens;
+
+    /* Lengths of the prefixes that a later request is likely to share, ascending and below
+     * n_tokens: through the tools, the system turn and each user turn, and up to the reply's
+     * reasoning. The first and the last are worth the most. */
+    size_t *checkpoints;
+    size_t n_checkpoints;
+
+    sk_reply_start start; /* for sk_reply_options */
+    sk_effort effort;     /* as rendered: SK_EFFORT_OFF if the model will not reason, else a tier */
+} sk_prompt;
+
+/* A final assistant message without calls is left open, for the model to continue. Only the
+ * template makes control tokens. Failure leaves `prompt` {0}. */
+sankan_status sk_prompt_build(sk_prompt *prompt, const sk_chat *chat,
+                              const sk_conversation *conversation, sankan_error *err);
+void sk_prompt_free(sk_prompt *prompt);
