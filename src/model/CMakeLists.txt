@@ -1,0 +1,7 @@
+target_sources(sankan_core PRIVATE
+  embed.c
+  fit.c
+  forward.c
+  model.c
+  place.c
+)

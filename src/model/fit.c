@@ -1,0 +1,158 @@
+/* Chooses the context size, and which layers go on the GPU, from the memory that is free. */
+#include <stdio.h>
+
+#include "model/internal.h"
+
+enum {
+    /* A chosen context gives way before layers leave the GPU, but only down to this. */
+    LEAST_GPU_CONTEXT = 16384,
+    LEAST_CPU_CONTEXT = 2048,
+    CONTEXT_STEP = 1024,
+    MAX_POSITIONS = 1 << 24,
+    MAX_ROWS = 16384,
+    MAX_SLOTS = 4096,
+};
+
+static void set_limits(sk_model *model, const sk_model_options *options, size_t n_positions,
+                       const sk_backend *leading)
+{
+    const sk_hyperparameters *shape = &model->checkpoint->shape;
+    sk_model_plan *plan = &model->plan;
+    plan->kv_type = options->kv_type;
+    plan->n_positions = sk_min(n_positions, shape->max_context);
+    plan->n_pages = sk_div_up(n_positions, SK_PAGE_POSITIONS);
+    plan->n_slots = sk_max(options->n_slots, 1);
+    plan->n_rows =
+        options->n_rows ? options->n_rows : sk_max(leading->preferred_rows, options->n_outputs);
+    plan->n_outputs = sk_min(options->n_outputs ? options->n_outputs : plan->n_slots, plan->n_rows);
+    plan->n_layers = shape->n_layers;
+
+    size_t mixer_width =
+        sk_max(shape->n_heads * shape->head_width, shape->n_delta_value_heads * SK_DELTA_HEAD);
+    model->limits = (sk_step_limits){
+        .n_rows = plan->n_rows,
+        .n_segments = sk_min(plan->n_slots, plan->n_rows),
+        .n_outputs = plan->n_outputs,
+        .n_positions = plan->n_positions,
+        .n_cols = sk_max(sk_max(shape->width, shape->ffn_width), mixer_width),
+        .n_vocab = shape->n_vocab,
+        .attention = {shape->n_heads, shape->n_kv_heads, shape->head_width, shape->rope.width,
+                      options->kv_type},
+        .deltanet = {shape->n_delta_key_heads, shape->n_delta_value_heads},
+    };
+}
+
+/* The GPU takes the last layers and the head, so that rows cross to it once. */
+static void set_stages(sk_model *model, size_t n_gpu_layers)
+{
+    size_t n_layers = model->checkpoint->shape.n_layers, split = n_layers - n_gpu_layers;
+    model->plan.n_gpu_layers = n_gpu_layers;
+    model->n_stages = 0;
+    if (split) model->stages[model->n_stages++] = (sk_stage){model->cpu, 0, .end_layer = split};
+    if (n_gpu_layers)
+        model->stages[model->n_stages++] = (sk_stage){model->gpu, split, .end_layer = n_layers};
+}
+
+typedef struct {
+    sk_model *model;
+    const sk_model_options *options;
+    size_t cpu_room, gpu_room;
+    size_t cpu_need, gpu_need; /* of the last try */
+} fitter;
+
+static void try_plan(fitter *f, size_t n_gpu_layers, size_t n_positions)
+{
+    sk_model *model = f->model;
+    sk_model_plan *plan = &model->plan;
+    set_stages(model, n_gpu_layers);
+    set_limits(model, f->options, n_positions, model->stages[0].backend);
+
+    f->cpu_need = f->gpu_need = 0;
+    plan->weights_size = plan->cache_size = plan->work_size = 0;
+    plan->position_size = plan->slot_size = 0;
+    for (size_t i = 0; i < model->n_stages; i++) {
+        sk_footprint stage = sk_stage_measure(model, &model->stages[i]);
+        size_t cache = plan->n_pages * stage.page + plan->n_slots * stage.slot;
+        *(model->stages[i].backend == model->gpu ? &f->gpu_need : &f->cpu_need) =
+            stage.weights + stage.work + cache;
+        plan->weights_size += stage.weights;
+        plan->work_size += stage.work;
+        plan->cache_size += cache;
+        plan->position_size += stage.page / SK_PAGE_POSITIONS;
+        plan->slot_size += stage.slot;
+    }
+}
+
+static bool fits(const fitter *f)
+{
+    return f->cpu_need <= f->cpu_room && f->gpu_need <= f->gpu_room;
+}
+
+/* The longest context from `least` to `most` that fits, or `least` when none does. */
+static size_t longest_context(fitter *f, size_t n_gpu_layers, size_t least, size_t most)
+{
+    size_t low = 0, high = sk_div_up(most - least, CONTEXT_STEP);
+    while (low < high) {
+        size_t middle = (low + high + 1) / 2;
+        try_plan(f, n_gpu_layers, sk_min(least + middle * CONTEXT_STEP, most));
+        if (fits(f))
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return sk_min(least + low * CONTEXT_STEP, most);
+}
+
+static size_t most_gpu_layers(fitter *f, size_t n_positions)
+{
+    size_t n = f->model->gpu ? f->model->checkpoint->shape.n_layers : 0;
+    if (f->options->limit_gpu_layers) n = sk_min(n, f->options->n_gpu_layers);
+    for (; n > 0; n--) {
+        try_plan(f, n, n_positions);
+        if (f->gpu_need <= f->gpu_room) break;
+    }
+    return n;
+}
+
+static double gigabytes(size_t bytes)
+{
+    return (double)bytes * 1e-9;
+}
+
+static void explain_shortage(fitter *f, size_t n_gpu_layers, size_t n_positions)
+{
+    size_t need = f->cpu_need, least = sk_min(n_positions, CONTEXT_STEP);
+    size_t longest = longest_context(f, n_gpu_layers, least, n_positions);
+    try_plan(f, n_gpu_layers, longest);
+    char remedy[80] = "close other programs or use a smaller model";
+    if (fits(f)) snprintf(remedy, sizeof remedy, "a context of %zu tokens (-c) would fit", longest);
+    sk_error_set(&f->model->shortage,
+                 "not enough memory: the model needs %.2f GB with a context of %zu tokens, and "
+                 "%.2f GB is free; %s",
+                 gigabytes(need), n_positions, gigabytes(f->cpu_room), remedy);
+    try_plan(f, n_gpu_layers, n_positions);
+}
+
+static sankan_status check_limit(size_t value, size_t limit, const char *what, sankan_error *err)
+{
+    if (value <= limit) return SANKAN_OK;
+    return sk_fail(err, SANKAN_E_ARGUMENT, "%zu %s is over the limit of %zu", value, what, limit);
+}
+
+sankan_status sk_model_fit(sk_model *model, const sk_model_options *options, sankan_error *err)
+{
+    SK_TRY(check_limit(options->n_positions, MAX_POSITIONS, "tokens of context", err));
+    SK_TRY(check_limit(sk_max(options->n_rows, options->n_outputs), MAX_ROWS, "rows a step", err));
+    SK_TRY(check_limit(options->n_slots, MAX_SLOTS, "sequences", err));
+
+    fitter f = {model, options, .cpu_room = model->cpu->free_memory(model->cpu),
+                .gpu_room = model->gpu ? model->gpu->free_memory(model->gpu) : 0};
+    size_t asked = options->n_positions;
+    size_t most = asked ? asked : sk_min(model->checkpoint->shape.max_context, MAX_POSITIONS);
+    size_t n_gpu_layers = most_gpu_layers(&f, asked ? asked : sk_min(most, LEAST_GPU_CONTEXT));
+    size_t least = asked ? asked : sk_min(most, LEAST_CPU_CONTEXT);
+    size_t n_positions = longest_context(&f, n_gpu_layers, least, most);
+    try_plan(&f, n_gpu_layers, n_positions);
+    if (!fits(&f)) explain_shortage(&f, n_gpu_layers, n_positions);
+    return SANKAN_OK;
+}

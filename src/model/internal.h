@@ -1,0 +1,77 @@
+/* The loaded model, as the files of this folder share it. */
+#pragma once
+
+#include "model/model.h"
+
+/* An sk_layer on its device, with its share of the cache. */
+typedef struct {
+    const float *mixer_norm, *ffn_norm, *mixer_sub_norm, *ffn_sub_norm;
+    const sk_matrix *mixer_gate, *mixer_out, *ffn_gate, *ffn_up, *ffn_down;
+    const sk_matrix *query, *key, *value;
+    const float *query_norm, *key_norm;
+    const sk_matrix *qkv, *alpha, *beta;
+    const float *conv, *decay, *time_bias, *delta_norm;
+
+    char *pages, *slots;
+    size_t page_size, slot_size;
+} sk_device_layer;
+
+/* Consecutive layers on one device. The last stage also has the head. */
+typedef struct {
+    sk_backend *backend;
+    size_t first_layer, end_layer;
+
+    const float *signs[SK_MAX_SIGN_VECTORS]; /* as in the checkpoint's rotation */
+    float *residual, *rope;
+    float *projected; /* a mixer's inputs, then the feed-forward layer's hidden values */
+    float *mixed;
+} sk_stage;
+
+enum { SK_MAX_STAGES = 2 };
+
+struct sk_model {
+    const sk_checkpoint *checkpoint;
+    sk_model_plan plan;
+    sk_step_limits limits;
+    sankan_error shortage; /* why the plan does not fit, or empty */
+
+    sk_pool *pool;
+    sk_backend *cpu, *gpu;
+    sk_stage stages[SK_MAX_STAGES];
+    size_t n_stages;
+
+    sk_device_layer *layers;
+    const float *output_norm;
+    const sk_matrix *output;
+    float *logits;
+    sk_candidate *candidates;
+
+    /* On the host. */
+    float *inputs, *rope;
+    char *raw_embeddings; /* a row for each thread */
+};
+
+/* Fills in the plan, the limits and the stages, for the back ends that the model has. */
+sankan_status sk_model_fit(sk_model *model, const sk_model_options *options, sankan_error *err);
+
+typedef struct {
+    size_t weights, work;
+    size_t page, slot; /* one of each, over the stage's layers */
+} sk_footprint;
+
+/* What loading would allocate on the stage's device. */
+sk_footprint sk_stage_measure(sk_model *model, sk_stage *stage);
+
+/* Writes the rows' embeddings to model->inputs, and their RoPE cosines and sines to model->rope. */
+sankan_status sk_model_embed(sk_model *model, const sk_row *rows, size_t n_rows, sankan_error *err);
+
+/* Floats that a mixer's projections take in `projected`, each starting on a cache line. */
+static inline size_t sk_rows_size(size_t n_rows, size_t width)
+{
+    return sk_round_up(n_rows * width, 16);
+}
+
+static inline bool sk_stage_has_head(const sk_model *model, const sk_stage *stage)
+{
+    return stage->end_layer == model->checkpoint->shape.n_layers;
+}
