@@ -29,7 +29,7 @@ typedef struct {
     const uint8_t *trusted;
 } sk_tokenizer_input;
 
-enum { SK_TOKENIZER_MAX_TEXT = 256 << 20 };
+enum { SK_TOKENIZER_MAX_TEXT = 64 << 20 };
 
 /* Borrows `vocabulary`, which must outlive the tokenizer. */
 sankan_status sk_tokenizer_create(sk_tokenizer **tokenizer, const sk_vocabulary *vocabulary,
