@@ -1,10 +1,23 @@
-/* sankan: an inference engine for ternary Bonsai models. */
+/* sankan: an inference engine for ternary Bonsai models. docs/c-api.md has an example.
+ *
+ * A model is an open file: its shape, tokenizer and chat template. An engine is a model loaded on
+ * to devices. A stream is the reply to one request. Each keeps alive what it needs, so they may be
+ * closed in any order; the close functions accept NULL, and must be the last call on their handle.
+ * Every other function may be called from any thread at any time, unless it says otherwise.
+ *
+ * Arguments are only borrowed for the call. A call that fails leaves its results unwritten and its
+ * handles usable. Text is UTF-8. The library never prints and never exits. */
 #ifndef SANKAN_H
 #define SANKAN_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
 
 typedef enum {
     SANKAN_OK,
@@ -23,5 +36,279 @@ typedef enum {
 typedef struct {
     char message[512];
 } sankan_error;
+
+const char *sankan_version(void);
+
+/* Releases a result that is marked "for sankan_free". */
+void sankan_free(void *memory);
+
+/* Hears, on the caller's thread, how many bytes of a long job are done. `what` is the file being
+ * fetched, or NULL. Returning false stops the job with SANKAN_E_CANCELLED. May be NULL. */
+typedef bool sankan_progress(void *context, const char *what, uint64_t done, uint64_t total);
+
+/* ---- Models ---- */
+
+/* Makes sure that "OWNER/REPO[:TAG]" is in the Hugging Face cache, and gives its path, for
+ * sankan_free. A cached model touches the network only if `update` is set. */
+sankan_status sankan_pull(const char *name, bool update, sankan_progress *progress, void *context,
+                          char **path, sankan_error *err);
+
+typedef struct sankan_model sankan_model;
+
+/* `path` is a GGUF file or a Hugging Face folder. `chat_template` is Jinja text to use in place of
+ * the model's own, or NULL. No weights are read. */
+sankan_status sankan_model_open(sankan_model **model, const char *path, const char *chat_template,
+                                sankan_error *err);
+void sankan_model_close(sankan_model *model);
+
+/* Applied in this order. */
+typedef struct {
+    int32_t penalty_window; /* how many of the last tokens are penalised; -1 for all */
+    float repeat_penalty;   /* 1 for none */
+    float frequency_penalty, presence_penalty;
+    int32_t top_k; /* 0 for no limit */
+    float top_p, min_p;
+    float temperature; /* 0 always takes the likeliest token */
+} sankan_sampling;
+
+typedef struct {
+    const char *family;       /* the release that has this shape, such as "Bonsai 2 27B", or NULL */
+    const char *architecture; /* "qwen35", "qwen3", "bitnet" or "llama" */
+    const char *container;
+    const char *packing; /* of most of the weights */
+    uint64_t file_size, n_parameters;
+    size_t n_layers, n_recurrent_layers;
+    size_t width, ffn_width, n_heads, n_kv_heads, head_width;
+    size_t n_vocab, max_context;
+    size_t hadamard_block; /* 0 when the weights are not rotated */
+    bool has_draft_block;
+    bool has_chat_template; /* without one, chats are laid out as plain ChatML */
+    sankan_sampling thinking_sampling, direct_sampling; /* the defaults in each mode */
+} sankan_model_info;
+
+/* Valid until the model is closed. */
+const sankan_model_info *sankan_model_get_info(const sankan_model *model);
+
+enum {
+    SANKAN_ADD_BOS = 1,        /* start with the BOS token, if the model wants one */
+    SANKAN_PARSE_SPECIALS = 2, /* spellings such as <|im_end|> become their tokens */
+};
+
+/* `*tokens` is for sankan_free. Ill-formed UTF-8 is read as U+FFFD. */
+sankan_status sankan_tokenize(const sankan_model *model, const char *text, size_t size,
+                              unsigned flags, int32_t **tokens, size_t *n_tokens,
+                              sankan_error *err);
+
+/* The bytes of a token: not terminated, maybe part of a character, and valid until the model is
+ * closed. An unknown token has none. */
+const char *sankan_token_bytes(const sankan_model *model, int32_t token, size_t *size);
+
+/* Renders a Jinja template with the members of a JSON object. `*text` is for sankan_free. */
+sankan_status sankan_render_template(const char *source, const char *variables, char **text,
+                                     size_t *size, sankan_error *err);
+
+/* ---- Engines ---- */
+
+/* Zero or NULL means "choose". */
+typedef struct {
+    const char *device;   /* "auto", "cpu" or "cuda" */
+    const char *cpu_tier; /* "auto", or an instruction set such as "avx2"; "c" is the reference */
+    size_t n_threads;
+    bool limit_gpu_layers;
+    size_t n_gpu_layers;
+    size_t gpu_memory; /* a cap, in bytes */
+    bool gpu_compact;  /* use the consumer cards' layout and kernels on any card */
+
+    /* "int8" (the default), "int4", "f16", "f32", or a name from llama.cpp or NInfer. Keys and
+     * values share one type: when both are given, the more precise. */
+    const char *kv_type, *kv_value_type;
+    size_t context;   /* tokens that the cache holds, over all requests */
+    size_t n_streams; /* requests that run at once; by default 1. Others wait their turn */
+    /* Sequence states: one for each running request, and the rest to keep prefixes for reuse. By
+     * default n_streams + 2. */
+    size_t n_slots;
+    size_t n_rows;    /* tokens in one step */
+    size_t n_outputs; /* tokens with logits in one step; at least n_streams */
+    size_t n_layers;  /* run only the first layers: of use for comparing devices quickly */
+} sankan_engine_options;
+
+/* What was chosen. Sizes are bytes, over all devices. */
+typedef struct {
+    const char *devices; /* such as "CPU (AVX2, 8 threads)" */
+    const char *notice;  /* something that the user should be told, or "" */
+    const char *kv_type;
+    size_t context; /* the most tokens that one request and its reply may have */
+    size_t n_streams, n_slots, n_rows;
+    size_t n_layers, n_gpu_layers;
+    size_t weights_size, work_size;
+    size_t cache_size; /* when full */
+    size_t token_size, slot_size;
+} sankan_plan;
+
+typedef struct sankan_engine sankan_engine;
+
+/* Chooses devices and sizes, and reads no weights. `options` may be NULL. */
+sankan_status sankan_engine_create(sankan_engine **engine, sankan_model *model,
+                                   const sankan_engine_options *options, sankan_error *err);
+
+/* Valid until the engine is closed. */
+const sankan_plan *sankan_engine_get_plan(const sankan_engine *engine);
+
+/* Reads the weights, once. Requests submitted earlier wait for it. After a failure the engine can
+ * only be closed. */
+sankan_status sankan_engine_load(sankan_engine *engine, sankan_progress *progress, void *context,
+                                 sankan_error *err);
+
+/* Cancels unfinished requests, and waits for the step under way. */
+void sankan_engine_close(sankan_engine *engine);
+
+/* ---- Requests ---- */
+
+/* In a request, this in an integer and NaN in a float mean "the default". */
+#define SANKAN_DEFAULT INT32_MIN
+
+typedef struct {
+    int32_t token;
+    float bias; /* added to the logit; -INFINITY bans the token */
+} sankan_logit_bias;
+
+/* Start from sankan_default_request(), and set one of `messages`, `text` and `tokens`. */
+typedef struct {
+    /* JSON in the shapes of OpenAI's Chat Completions. What it holds never becomes a control
+     * token. */
+    const char *messages;
+    const char *tools;              /* or NULL */
+    const char *template_variables; /* a JSON object, or NULL */
+
+    const char *text; /* to be continued as it is; spellings of special tokens are parsed */
+    size_t text_size;
+    const int32_t *tokens;
+    size_t n_tokens;
+
+    int32_t max_tokens; /* by default, or at -1, as many as the context has room for */
+    sankan_sampling sampling;
+    uint64_t seed; /* a fresh one in each default request */
+    const sankan_logit_bias *logit_bias;
+    size_t n_logit_bias;
+    const char *const *stops; /* matched in the answer, never in the reasoning */
+    size_t n_stops;
+    bool ignore_eos; /* never pick a token that ends the reply */
+
+    const char *reasoning_effort; /* "off", "low", "medium" (the default) or "xhigh" */
+    /* Tokens of reasoning, after which it is closed: by default 16384, or no limit at "xhigh".
+     * Unless this is -1, reasoning is also closed at three quarters of the output limit. */
+    int32_t reasoning_budget;
+    const char *reasoning_budget_message; /* what the model is then made to say, or NULL */
+
+    bool no_cache; /* neither reuse a prefix nor keep one */
+} sankan_request;
+
+sankan_request sankan_default_request(void);
+
+/* The prompt that the model would read. `*tokens` is for sankan_free. */
+sankan_status sankan_request_tokens(sankan_model *model, const sankan_request *request,
+                                    int32_t **tokens, size_t *n_tokens, sankan_error *err);
+
+typedef enum {
+    SANKAN_FINISH_END,        /* the model ended its turn */
+    SANKAN_FINISH_TOOL_CALLS, /* the same, with calls to be answered */
+    SANKAN_FINISH_STOP,       /* a stop string */
+    SANKAN_FINISH_LENGTH,     /* max_tokens */
+    SANKAN_FINISH_CONTEXT,    /* the context is full */
+    SANKAN_FINISH_CANCELLED,
+    SANKAN_FINISH_ERROR,
+} sankan_finish_reason;
+
+/* Valid until the stream is closed. */
+typedef struct {
+    sankan_finish_reason reason;
+    size_t stop;          /* SANKAN_FINISH_STOP: which of the request's `stops` */
+    sankan_status status; /* SANKAN_FINISH_ERROR: what went wrong */
+    sankan_error error;
+
+    size_t n_prompt, n_cached; /* the cached tokens are among the prompt's */
+    const int32_t *tokens;     /* the reply, with forced tokens and the one that ended it */
+    size_t n_tokens, n_reasoning;
+    bool budget_exhausted;
+
+    /* Wall time: waiting to start; then until the first token; then for the other tokens. */
+    double queue_seconds, prompt_seconds, reply_seconds;
+} sankan_finish;
+
+typedef enum {
+    SANKAN_EVENT_NONE,           /* the time ran out */
+    SANKAN_EVENT_PROGRESS,       /* the request has started, or more of its prompt has been read */
+    SANKAN_EVENT_REASONING,      /* more of the reasoning */
+    SANKAN_EVENT_TEXT,           /* more of the answer */
+    SANKAN_EVENT_CALL_START,     /* the text is the name of a tool */
+    SANKAN_EVENT_CALL_ARGUMENTS, /* more of its arguments, which join into one JSON object */
+    SANKAN_EVENT_CALL_END,       /* never sent for a call that was cut off */
+    SANKAN_EVENT_FINISH,         /* always the last, and repeated if more are asked for */
+} sankan_event_kind;
+
+typedef struct {
+    sankan_event_kind kind;
+    const char *text; /* whole characters, terminated; valid until the next event is asked for */
+    size_t size;
+    size_t call;                       /* in call events: which call of the reply, from 0 */
+    size_t n_prompt, n_cached, n_done; /* in progress events; n_done includes n_cached */
+    const sankan_finish *finish;       /* in the finish event */
+} sankan_event;
+
+typedef struct sankan_stream sankan_stream;
+
+/* Builds the prompt on the caller's thread, and queues the request. A prompt that leaves no room
+ * for a reply gives SANKAN_E_FULL. The reply's tokens depend on the request alone. */
+sankan_status sankan_submit(sankan_engine *engine, const sankan_request *request,
+                            sankan_stream **stream, sankan_error *err);
+
+/* Waits at most `seconds`, or without limit if that is negative. One thread at a time. Events are
+ * kept until they are read, so a slow reader never holds up the engine. */
+sankan_event sankan_stream_next(sankan_stream *stream, double seconds);
+
+/* Ends the reply after the step under way. What was computed is kept for reuse. It only sets a
+ * flag, so a signal handler may call it. */
+void sankan_stream_cancel(sankan_stream *stream);
+
+/* Also cancels, and does not wait. */
+void sankan_stream_close(sankan_stream *stream);
+
+/* ---- Measuring ----
+ * These run on the caller's thread, once no request is running. New requests wait for them. */
+
+/* Receives the n_vocab logits that follow tokens[position]. Returning false stops the run with
+ * SANKAN_E_CANCELLED. It may not wait for the engine. */
+typedef bool sankan_logits_sink(void *context, size_t position, const float *logits);
+
+typedef struct {
+    const int32_t *tokens;
+    size_t n_tokens;
+    size_t first_output; /* earlier positions need no logits */
+    bool as_reply;       /* use the arithmetic of replies; on a GPU, that of prompts differs */
+    sankan_logits_sink *sink;
+    void *context;
+} sankan_evaluation;
+
+/* Runs the tokens from an empty state. Logits that are not finite are an error. */
+sankan_status sankan_evaluate(sankan_engine *engine, const sankan_evaluation *evaluation,
+                              sankan_error *err);
+
+/* Each of `n_streams` sequences starts with `depth` tokens cached. Either they read a prompt of
+ * `n_prompt` tokens, or they take `n_steps` steps of `n_rows` tokens with candidates for each. */
+typedef struct {
+    size_t n_streams, depth;
+    size_t n_prompt;
+    size_t n_steps, n_rows;
+    bool warm_up;
+} sankan_trial;
+
+/* Gives the seconds that each of `n_repeats` runs took. */
+sankan_status sankan_time_trial(sankan_engine *engine, const sankan_trial *trial, size_t n_repeats,
+                                double *seconds, sankan_error *err);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -1,0 +1,23 @@
+# The commands are a library of objects so that tests can link them with a scripted sampler.
+add_library(sankan_cli OBJECT
+  bench.c
+  input.c
+  inspect.c
+  logits.c
+  main.c
+  options.c
+  output.c
+  parse.c
+  pull.c
+  session.c
+  template.c
+  terminal.c
+  tokenize.c
+)
+# Linked without its include folders: the commands may see only sankan.h.
+target_link_libraries(sankan_cli INTERFACE $<LINK_ONLY:sankan_core> $<$<PLATFORM_ID:Darwin>:iconv>)
+target_include_directories(sankan_cli PRIVATE ${PROJECT_SOURCE_DIR}/include)
+sankan_link_packages(sankan_cli json-c)
+
+add_executable(sankan EXCLUDE_FROM_ALL)
+target_link_libraries(sankan PRIVATE sankan_cli)

@@ -1,0 +1,173 @@
+/* What the commands share. They use the library only through sankan.h.
+ * A function that returns an int gives an exit status, and has already said why if it is not 0. */
+#pragma once
+
+#include <json.h>
+#include <sankan.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CLI_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define CLI_PRINTF(n) __attribute__((format(printf, n, (n) + 1)))
+
+/* Returns early on failure. What a session holds is released by main. */
+#define CLI_TRY(call)                                                                              \
+    do {                                                                                           \
+        int tried = (call);                                                                        \
+        if (tried) return tried;                                                                   \
+    } while (0)
+
+enum { CLI_FAILED = 1, CLI_BAD_USAGE = 2, CLI_INTERRUPTED = 130 };
+enum { CLI_MAX_LIST = 64 };
+
+typedef struct {
+    size_t values[CLI_MAX_LIST], count;
+} cli_numbers;
+
+typedef struct {
+    const char *values[CLI_MAX_LIST];
+    size_t count;
+} cli_words;
+
+typedef struct {
+    sankan_logit_bias values[CLI_MAX_LIST];
+    size_t count;
+} cli_biases;
+
+/* The command line. options.c says what each is for. */
+typedef struct {
+    const char *argument; /* the one that is not an option */
+    const char *model_path, *hub_name, *template_path;
+    sankan_engine_options engine;
+
+    sankan_request request;
+    const char *prompt, *system_prompt, *thinking;
+    bool raw, greedy, no_thinking;
+    cli_words stops;
+    cli_biases biases;
+
+    const char *input_path, *output;
+    bool json, decode, no_bos, no_specials, chat, no_warm_up;
+    cli_numbers prompt_sizes, step_counts, depths, row_counts, stream_counts;
+    size_t n_repeats, window, stride, n_windows;
+    const char *save_path, *base_path;
+    bool help;
+} cli_settings;
+
+typedef struct {
+    char *data; /* terminated */
+    size_t size;
+} cli_text;
+
+/* One run of the program. main releases everything here. */
+typedef struct {
+    cli_settings settings;
+    sankan_model *model;
+    sankan_engine *engine;
+    cli_text input;
+    int32_t *tokens;
+    size_t n_tokens;
+    sankan_error error;
+} cli_session;
+
+typedef enum {
+    CLI_RUN = 1 << 0,
+    CLI_PULL = 1 << 1,
+    CLI_INSPECT = 1 << 2,
+    CLI_CHECK = 1 << 3,
+    CLI_BENCH = 1 << 4,
+    CLI_PERPLEXITY = 1 << 5,
+    CLI_LOGITS = 1 << 6,
+    CLI_TOKENIZE = 1 << 7,
+    CLI_TEMPLATE = 1 << 8,
+} cli_command_id;
+
+typedef struct {
+    const char *name;
+    cli_command_id id;
+    int (*run)(cli_session *);
+    const char *usage, *summary;
+} cli_command;
+
+int cli_run(cli_session *session);
+int cli_pull(cli_session *session);
+int cli_inspect(cli_session *session);
+int cli_check(cli_session *session);
+int cli_bench(cli_session *session);
+int cli_perplexity(cli_session *session);
+int cli_logits(cli_session *session);
+int cli_tokenize(cli_session *session);
+int cli_template(cli_session *session);
+
+/* ---- session.c ---- */
+
+/* Reports session->error if the call failed. */
+int cli_result(const cli_session *session, sankan_status status);
+
+/* `*path` is for sankan_free. */
+int cli_fetch(cli_session *session, const char *name, bool update, char **path);
+int cli_open_model(cli_session *session);
+int cli_create_engine(cli_session *session, const sankan_engine_options *options);
+/* Also prints the line that says what was chosen. */
+int cli_load_engine(cli_session *session);
+
+/* Creates and loads an engine for sankan_evaluate on at most `n_tokens`. */
+int cli_start_evaluator(cli_session *session, sankan_engine_options options, size_t n_tokens);
+
+/* ---- input.c ---- */
+
+/* Reads a file, or standard input for "-", as it is. Release `data` with free(). */
+int cli_read_bytes(const char *path, cli_text *text);
+/* The same, as UTF-8 with no byte-order mark and with LF line ends, however it was saved. */
+int cli_read_text(const char *path, cli_text *text);
+
+/* ---- output.c ---- */
+
+/* "-" is standard output. Never overwrites one of the command's inputs. */
+int cli_create_file(const cli_session *session, const char *path, FILE **file);
+/* Fails if any write did. */
+int cli_close_file(const char *path, FILE *file);
+
+/* Adds a member to a JSON object. `object` may be NULL, for want of memory. */
+void cli_add_count(json_object *object, const char *key, uint64_t count);
+void cli_add_real(json_object *object, const char *key, double real);
+void cli_add_text(json_object *object, const char *key, const char *text);
+void cli_add(json_object *object, const char *key, json_object *value);
+
+/* Prints the value and releases it. */
+int cli_print_json(json_object *value);
+
+/* ---- terminal.c ---- */
+
+/* One line on stderr. */
+void cli_log(const char *format, ...) CLI_PRINTF(1);
+#define cli_fail(...) (cli_log(__VA_ARGS__), CLI_FAILED)
+#define cli_bad_usage(...) (cli_log(__VA_ARGS__), CLI_BAD_USAGE)
+#define cli_out_of_memory() cli_fail("out of memory")
+
+/* Writes text that we do not trust. On a terminal, control characters are shown and not obeyed. */
+void cli_write_untrusted(FILE *file, const char *text, size_t size);
+
+/* Whether the file is a terminal that understands escape sequences. */
+bool cli_is_screen(FILE *file);
+
+/* A line on stderr that is drawn over and over. It appears only on a screen, and only once the
+ * job has taken long enough to need it. Starts as {0}. */
+typedef struct {
+    double started, drawn;
+    uint64_t first_done;
+    bool visible;
+} cli_bar;
+
+typedef enum { CLI_BYTES, CLI_TOKENS } cli_unit;
+
+void cli_bar_draw(cli_bar *bar, const char *label, uint64_t done, uint64_t total, cli_unit unit);
+void cli_bar_clear(cli_bar *bar);
+
+typedef struct {
+    char text[24];
+} cli_size_text;
+
+/* Such as "5.95 GB". */
+cli_size_text cli_size(uint64_t bytes);

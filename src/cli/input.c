@@ -1,0 +1,71 @@
+/* Text as people really save it. */
+#include <errno.h>
+#include <iconv.h>
+
+#include "cli.h"
+
+enum { MAX_INPUT = 256 << 20 };
+
+static int read_all(FILE *file, const char *name, cli_text *text)
+{
+    for (size_t capacity = 1 << 16; !feof(file); capacity *= 2) {
+        if (capacity > MAX_INPUT) capacity = MAX_INPUT + 1;
+        char *larger = realloc(text->data, capacity + 1);
+        if (!larger) return cli_out_of_memory();
+        text->data = larger;
+        text->size += fread(text->data + text->size, 1, capacity - text->size, file);
+        text->data[text->size] = '\0';
+        if (ferror(file)) return cli_fail("cannot read %s: %s", name, strerror(errno));
+        if (text->size > MAX_INPUT)
+            return cli_fail("%s is over the limit of %d MiB", name, MAX_INPUT >> 20);
+    }
+    return text->data ? 0 : cli_fail("%s has been read already", name);
+}
+
+static const char *display_name(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+int cli_read_bytes(const char *path, cli_text *text)
+{
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
+    if (!file) return cli_fail("cannot open %s: %s", path, strerror(errno));
+    int status = read_all(file, display_name(path), text);
+    if (file != stdin) fclose(file);
+    return status;
+}
+
+/* PowerShell and Notepad save this. */
+static int convert_utf16(const char *name, cli_text *text)
+{
+    size_t capacity = text->size / 2 * 3, in_left = text->size, out_left = capacity;
+    char *converted = malloc(capacity + 1), *in = text->data, *out = converted;
+    if (!converted) return cli_out_of_memory();
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    bool done = (intptr_t)converter != -1;
+    if (done) {
+        done = iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1;
+        iconv_close(converter);
+    }
+    *out = '\0';
+    free(text->data);
+    *text = (cli_text){converted, capacity - out_left};
+    return done ? 0 : cli_fail("%s is not valid UTF-16; save it as UTF-8", name);
+}
+
+int cli_read_text(const char *path, cli_text *text)
+{
+    CLI_TRY(cli_read_bytes(path, text));
+    if (!strncmp(text->data, "\xff\xfe", 2) || !strncmp(text->data, "\xfe\xff", 2))
+        CLI_TRY(convert_utf16(display_name(path), text));
+    if (strlen(text->data) != text->size)
+        return cli_fail("%s is not text: it holds a zero byte", display_name(path));
+
+    char *to = text->data;
+    for (const char *from = to + (strncmp(to, "\xef\xbb\xbf", 3) ? 0 : 3); *from; from++)
+        if (from[0] != '\r' || from[1] != '\n') *to++ = *from;
+    *to = '\0';
+    text->size = (size_t)(to - text->data);
+    return 0;
+}

@@ -1,0 +1,75 @@
+#include <errno.h>
+
+#include "options.h"
+
+#define MODEL "(-m PATH | -hf REPO[:TAG])"
+
+static const cli_command COMMANDS[] = {
+    {"pull", CLI_PULL, cli_pull, "REPO[:TAG]", "Download a model, and print its path"},
+    {"inspect", CLI_INSPECT, cli_inspect, MODEL " [--json]",
+     "Describe a model and the memory it needs"},
+    {"bench", CLI_BENCH, cli_bench, MODEL " [-p N,...] [-n N,...] [-d N,...]",
+     "Time prompts and decoding"},
+    {"logits", CLI_LOGITS, cli_logits, MODEL " --tokens FILE -o OUT",
+     "Write the logits that follow each token"},
+    {"tokenize", CLI_TOKENIZE, cli_tokenize, MODEL " < TEXT", "Turn text into token ids"},
+    {"template", CLI_TEMPLATE, cli_template, "FILE < VARIABLES.json",
+     "Render a Jinja chat template"},
+};
+
+static void print_commands(FILE *file)
+{
+    fputs("usage: sankan COMMAND [OPTIONS]\n\n", file);
+    for (size_t i = 0; i < CLI_COUNT(COMMANDS); i++)
+        fprintf(file, "  %-12s%s\n", COMMANDS[i].name, COMMANDS[i].summary);
+    fputs("\n`sankan COMMAND --help` lists a command's options. To start a chat:\n\n"
+          "  sankan run -hf prism-ml/Ternary-Bonsai-2-2B-gguf\n",
+          file);
+}
+
+static int run_command(const cli_command *command, int n_arguments, char **arguments)
+{
+    cli_session session = {0};
+    CLI_TRY(cli_parse(command, n_arguments, arguments, &session.settings));
+    if (session.settings.help) {
+        cli_print_help(command);
+        return 0;
+    }
+    int status = command->run(&session);
+    sankan_engine_close(session.engine);
+    sankan_model_close(session.model);
+    free(session.input.data);
+    free(session.tokens);
+    return status;
+}
+
+static int dispatch(const char *word, int n_arguments, char **arguments)
+{
+    if (!strcmp(word, "--version")) {
+        printf("sankan %s\n", sankan_version());
+        return 0;
+    }
+    if (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help")) {
+        print_commands(stdout);
+        return 0;
+    }
+    const cli_command *nearest = COMMANDS;
+    for (const cli_command *c = COMMANDS; c < COMMANDS + CLI_COUNT(COMMANDS); c++)
+        if (cli_edit_distance(word, c->name) < cli_edit_distance(word, nearest->name)) nearest = c;
+    if (strcmp(word, nearest->name) != 0)
+        return cli_bad_usage("there is no command '%s'; did you mean %s?", word, nearest->name);
+    return run_command(nearest, n_arguments, arguments);
+}
+
+int main(int argc, char **argv)
+{
+    setvbuf(stderr, NULL, _IOLBF, 0);
+    if (argc < 2) {
+        print_commands(stderr);
+        return CLI_BAD_USAGE;
+    }
+    int status = dispatch(argv[1], argc - 2, argv + 2);
+    if (!status && (fflush(stdout) || ferror(stdout)))
+        return cli_fail("cannot write the output: %s", strerror(errno));
+    return status;
+}

@@ -1,0 +1,43 @@
+/* One table of options feeds both the parser and the help. */
+#pragma once
+
+#include "cli.h"
+
+/* `arguments` are those after the command's name, and must outlive `settings`. */
+int cli_parse(const cli_command *command, int n_arguments, char **arguments,
+              cli_settings *settings);
+void cli_print_help(const cli_command *command);
+
+/* How many letters must be added, removed or changed to turn one word into the other. */
+size_t cli_edit_distance(const char *a, const char *b);
+
+/* The rest is between the table and the parser. */
+
+typedef enum {
+    CLI_SWITCH,     /* bool */
+    CLI_WORD,       /* const char *, one of `choices` if there are any */
+    CLI_WORDS,      /* cli_words: one more each time */
+    CLI_NUMBER,     /* size_t */
+    CLI_NUMBERS,    /* cli_numbers, between commas */
+    CLI_INTEGER,    /* int32_t */
+    CLI_REAL,       /* float */
+    CLI_SEED,       /* uint64_t */
+    CLI_BYTE_SIZE,  /* size_t, with a unit */
+    CLI_GPU_LAYERS, /* sankan_engine_options */
+    CLI_BIAS,       /* cli_biases: one more each time */
+    CLI_IGNORED,    /* another program's option that has no meaning here */
+} cli_value_kind;
+
+typedef struct {
+    const char *names[5];
+    const char *value; /* its name in the help, or NULL when it takes none */
+    unsigned commands;
+    cli_value_kind kind;
+    size_t offset; /* in cli_settings */
+    const char *help;
+    double least, most;
+    const char *choices; /* each followed by a space */
+} cli_option;
+
+/* Ends with an entry that has no commands. */
+extern const cli_option CLI_OPTIONS[];

@@ -1,0 +1,65 @@
+/* Results as binary files and as JSON. */
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return b && stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+int cli_create_file(const cli_session *session, const char *path, FILE **file)
+{
+    const cli_settings *s = &session->settings;
+    const char *inputs[] = {s->model_path, s->argument, s->input_path, s->base_path};
+    for (size_t i = 0; i < CLI_COUNT(inputs); i++)
+        if (is_same_file(path, inputs[i]))
+            return cli_bad_usage("%s is also an input; write to another file", path);
+    bool piped = strcmp(path, "-") == 0;
+    if (piped && isatty(STDOUT_FILENO))
+        return cli_bad_usage("the output is binary; send it to a file or a pipe");
+    *file = piped ? stdout : fopen(path, "wb");
+    return *file ? 0 : cli_fail("cannot create %s: %s", path, strerror(errno));
+}
+
+int cli_close_file(const char *path, FILE *file)
+{
+    bool failed = ferror(file);
+    if (file == stdout ? fflush(file) : fclose(file)) failed = true;
+    return failed ? cli_fail("cannot write %s: %s", path, strerror(errno)) : 0;
+}
+
+void cli_add(json_object *object, const char *key, json_object *value)
+{
+    if (!object || json_object_object_add(object, key, value)) json_object_put(value);
+}
+
+void cli_add_count(json_object *object, const char *key, uint64_t count)
+{
+    cli_add(object, key, json_object_new_uint64(count));
+}
+
+void cli_add_real(json_object *object, const char *key, double real)
+{
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.7g", real);
+    cli_add(object, key, json_object_new_double_s(real, digits));
+}
+
+void cli_add_text(json_object *object, const char *key, const char *text)
+{
+    cli_add(object, key, text ? json_object_new_string(text) : NULL);
+}
+
+int cli_print_json(json_object *value)
+{
+    int flags = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
+    const char *text = value ? json_object_to_json_string_ext(value, flags) : NULL;
+    if (text) puts(text);
+    json_object_put(value);
+    return text ? 0 : cli_out_of_memory();
+}
