@@ -1,0 +1,25 @@
+target_sources(sankan_core PRIVATE
+  access.c
+  builtins.c
+  collections.c
+  evaluate.c
+  execute.c
+  formatting.c
+  globals.c
+  jinja.c
+  letter_case.c
+  lexer.c
+  loop.c
+  methods.c
+  numbers.c
+  operators.c
+  parse_expression.c
+  parse_statement.c
+  run.c
+  scalar_filters.c
+  sequence_filters.c
+  spelling.c
+  tests.c
+  text.c
+  value.c
+)
