@@ -3,10 +3,16 @@
 import json
 import warnings
 from datetime import datetime
+from pathlib import Path
 
 import jinja2
 import jinja2.ext
 import jinja2.sandbox
+import pytest
+
+# Qwen's templates and their renderings are not ours, so they are read from beside the repository.
+PUBLISHED = Path(__file__).resolve().parents[2] / "shared/data"
+needs_published = pytest.mark.skipif(not PUBLISHED.exists(), reason="Qwen's templates are absent")
 
 
 class _Generation(jinja2.ext.Extension):

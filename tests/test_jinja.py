@@ -3,13 +3,10 @@
 import json
 import random
 import struct
-from pathlib import Path
 
 import pytest
 from jinja_generator import VARIABLES, random_template
-from jinja_oracle import ask, jinja2_render
-
-PUBLISHED = Path(__file__).resolve().parents[2] / "shared/data"
+from jinja_oracle import PUBLISHED, ask, jinja2_render, needs_published
 
 RENDERED = r"""
 plain { text } %} #}
@@ -150,7 +147,7 @@ def test_numbers_are_spelled_as_python_spells_them(render):
     assert answer["text"].split() == json.dumps(numbers).split()
 
 
-@pytest.mark.skipif(not PUBLISHED.exists(), reason="Qwen's templates are not in this repository")
+@needs_published
 def test_published_templates(render):
     for line in (PUBLISHED / "chat-cases.jsonl").read_text().split("\n")[:-1]:
         case = json.loads(line)

@@ -43,6 +43,11 @@ json_object *sk_json_member(const json_object *object, const char *key, json_typ
     return json_object_is_type(member, type) ? member : NULL;
 }
 
+size_t sk_json_length(const json_object *array)
+{
+    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
+}
+
 const char *sk_json_string(const json_object *object, const char *key)
 {
     return json_object_get_string(sk_json_member(object, key, json_type_string));

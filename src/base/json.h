@@ -15,5 +15,8 @@ sankan_status sk_json_read_file(json_object **value, const char *path, sankan_er
 /* The member, or NULL when it is absent or of another type, or `object` is no object. */
 json_object *sk_json_member(const json_object *object, const char *key, json_type type);
 
+/* The number of items, or 0 when `array` is no array. */
+size_t sk_json_length(const json_object *array);
+
 /* The string member, or NULL. */
 const char *sk_json_string(const json_object *object, const char *key);

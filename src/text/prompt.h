@@ -31,7 +31,6 @@ typedef struct {
     bool thinking_switch; /* obeys enable_thinking */
     bool tiers;           /* obeys reasoning_effort */
     bool late_system;     /* shows a system message that is not the first */
-    bool content_parts;   /* takes content as a list of parts */
     bool tools;           /* shows the tools on offer */
     sk_call_syntax call_syntax;
 } sk_chat_traits;
@@ -59,8 +58,8 @@ typedef struct {
     size_t n_tokens;
 
     /* Lengths of the prefixes that a later request is likely to share, ascending and below
-     * n_tokens: through the tools, the system turn and each user turn, and up to the reply's
-     * reasoning. The first and the last are worth the most. */
+     * n_tokens: through the tools, the system turn, and each turn that the assistant answers. The
+     * last ends just before the reply's turn. */
     size_t *checkpoints;
     size_t n_checkpoints;
 

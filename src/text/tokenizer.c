@@ -154,6 +154,11 @@ void sk_tokenizer_free(sk_tokenizer *tokenizer)
     free(tokenizer);
 }
 
+const sk_vocabulary *sk_tokenizer_vocabulary(const sk_tokenizer *tokenizer)
+{
+    return tokenizer->vocabulary;
+}
+
 /* What one call to encode works with. */
 typedef struct {
     const sk_tokenizer *tokenizer;

@@ -35,6 +35,7 @@ enum { SK_TOKENIZER_MAX_TEXT = 64 << 20 };
 sankan_status sk_tokenizer_create(sk_tokenizer **tokenizer, const sk_vocabulary *vocabulary,
                                   sankan_error *err);
 void sk_tokenizer_free(sk_tokenizer *tokenizer);
+const sk_vocabulary *sk_tokenizer_vocabulary(const sk_tokenizer *tokenizer);
 
 /* Appends the text's tokens, with no BOS. Each maximal ill-formed UTF-8 sequence is read as U+FFFD,
  * as Python's and browsers' decoders read it. On failure `tokens` keeps its count. */

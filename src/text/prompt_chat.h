@@ -1,0 +1,55 @@
+/* What the files that build prompts share. */
+#pragma once
+
+#include "text/jinja/jinja.h"
+#include "text/prompt.h"
+
+enum { SK_MAX_OPENING = 8 };
+
+struct sk_chat {
+    const sk_tokenizer *tokenizer;
+    sk_jinja *jinja;
+    sk_chat_traits traits;
+    int32_t think, think_end; /* or SK_NO_TOKEN */
+
+    /* Further findings of the probes */
+    const char *top_tier;            /* the template's word for the greatest effort */
+    bool shows_reasoning;            /* of a final assistant message */
+    bool verbatim_calls;             /* prints arguments given as a string just as they are */
+    bool tools_first;                /* the tools come before the client's system text */
+    int32_t turn_end;                /* the token after a user's text, or SK_NO_TOKEN */
+    int32_t opening[SK_MAX_OPENING]; /* the tokens after that, if the assistant is next */
+    size_t n_opening;
+};
+
+/* These take over `value`, and set `*failed` if it or the container is NULL or there is no memory.
+ * So a builder checks once, at its end. */
+void sk_put_member(json_object *object, const char *key, json_object *value, bool *failed);
+void sk_put_item(json_object *array, json_object *value, bool *failed);
+
+/* A new object that shares the members of `object`, which may be NULL. */
+json_object *sk_copy_members(json_object *object, bool *failed);
+
+/* Adds bos_token and eos_token to `variables`, and renders. */
+sankan_status sk_chat_render(const sk_chat *chat, json_object *variables, sk_rendering *out,
+                             sankan_error *err);
+
+/* Appends the tokens of the rendering from byte `start` on. */
+sankan_status sk_chat_encode(const sk_chat *chat, const sk_rendering *rendering, size_t start,
+                             sk_token_list *tokens, sankan_error *err);
+
+/* prompt_messages.c */
+
+/* The messages in the form that templates accept: every content, and an assistant's
+ * reasoning_content, is a string. `add_query` puts an empty user message before the history. */
+sankan_status sk_normalize_messages(json_object **normal, const sk_chat *chat,
+                                    json_object *messages, bool add_query, sankan_error *err);
+
+bool sk_has_role(const json_object *message, const char *role);
+
+/* prompt_checkpoints.c */
+
+/* `tools_and_system` says that the conversation has both. */
+sankan_status sk_find_checkpoints(sk_prompt *prompt, const sk_chat *chat,
+                                  const sk_rendering *rendering, bool tools_and_system,
+                                  sankan_error *err);

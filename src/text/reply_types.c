@@ -1,0 +1,179 @@
+#include "text/reply_types.h"
+
+#include <strings.h>
+
+#include "base/json.h"
+#include "base/numeric.h"
+#include "text/reply_output.h"
+
+/* References may form cycles, or multiply. Past these limits a schema allows anything. */
+enum { MAX_SCHEMA_DEPTH = 32, MAX_SCHEMA_VISITS = 4096 };
+
+typedef struct {
+    json_object *root;
+    unsigned visits;
+} schema_walk;
+
+json_object *sk_find_tool(const json_object *tools, const char *name)
+{
+    for (size_t i = 0; i < sk_json_length(tools); i++) {
+        json_object *tool = json_object_array_get_idx(tools, i);
+        json_object *function = sk_json_member(tool, "function", json_type_object);
+        if (function) tool = function;
+        const char *own_name = sk_json_string(tool, "name");
+        if (own_name && !strcmp(own_name, name)) return tool;
+    }
+    return NULL;
+}
+
+static unsigned type_of_value(const json_object *value)
+{
+    static const unsigned types[] = {
+        [json_type_null] = SK_TYPE_NULL,       [json_type_boolean] = SK_TYPE_BOOLEAN,
+        [json_type_double] = SK_TYPE_FRACTION, [json_type_int] = SK_TYPE_INTEGER,
+        [json_type_object] = SK_TYPE_OBJECT,   [json_type_array] = SK_TYPE_ARRAY,
+        [json_type_string] = SK_TYPE_STRING,
+    };
+    return types[json_object_get_type(value)];
+}
+
+static unsigned types_named(json_object *name)
+{
+    static const struct {
+        const char *name;
+        unsigned types;
+    } names[] = {
+        {"string", SK_TYPE_STRING},
+        {"integer", SK_TYPE_INTEGER},
+        {"number", SK_TYPE_INTEGER | SK_TYPE_FRACTION},
+        {"boolean", SK_TYPE_BOOLEAN},
+        {"null", SK_TYPE_NULL},
+        {"array", SK_TYPE_ARRAY},
+        {"object", SK_TYPE_OBJECT},
+    };
+    unsigned listed = 0;
+    for (size_t i = 0; i < sk_json_length(name); i++)
+        listed |= types_named(json_object_array_get_idx(name, i));
+    for (size_t i = 0; i < SK_COUNT(names) && json_object_is_type(name, json_type_string); i++)
+        if (!strcasecmp(json_object_get_string(name), names[i].name)) return names[i].types;
+    return listed ? listed : SK_TYPE_ANY;
+}
+
+/* What the keywords type, enum and const allow. */
+static unsigned own_types(const json_object *schema)
+{
+    json_object *constant, *values = sk_json_member(schema, "enum", json_type_array);
+    unsigned types = types_named(json_object_object_get(schema, "type")), listed = 0;
+    for (size_t i = 0; i < sk_json_length(values); i++)
+        listed |= type_of_value(json_object_array_get_idx(values, i));
+    if (json_object_object_get_ex(schema, "const", &constant)) listed = type_of_value(constant);
+    return types & listed ? types & listed : types;
+}
+
+/* What the schema allows: as a whole, or for its property `name` if that is not NULL. */
+static unsigned allowed_types(schema_walk *walk, const json_object *schema, const char *name,
+                              unsigned depth)
+{
+    if (!json_object_is_type(schema, json_type_object) || depth++ > MAX_SCHEMA_DEPTH ||
+        walk->visits++ > MAX_SCHEMA_VISITS)
+        return SK_TYPE_ANY;
+    json_object *properties = sk_json_member(schema, "properties", json_type_object), *target;
+    unsigned types =
+        name ? allowed_types(walk, sk_json_member(properties, name, json_type_object), NULL, depth)
+             : own_types(schema);
+
+    const char *reference = sk_json_string(schema, "$ref");
+    if (reference && reference[0] == '#' && !json_pointer_get(walk->root, reference + 1, &target))
+        types &= allowed_types(walk, target, name, depth);
+
+    json_object *all = json_object_object_get(schema, "allOf");
+    for (size_t i = 0; i < sk_json_length(all); i++)
+        types &= allowed_types(walk, json_object_array_get_idx(all, i), name, depth);
+
+    static const char *const unions[] = {"anyOf", "oneOf"};
+    for (size_t u = 0; u < SK_COUNT(unions); u++) {
+        json_object *branches = json_object_object_get(schema, unions[u]);
+        unsigned some = 0;
+        for (size_t i = 0; i < sk_json_length(branches); i++) {
+            unsigned branch =
+                allowed_types(walk, json_object_array_get_idx(branches, i), name, depth);
+            if (!name || branch != SK_TYPE_ANY) some |= branch; /* else it lacks the property */
+        }
+        if (some) types &= some;
+    }
+    return types;
+}
+
+unsigned sk_parameter_types(const json_object *tool, const char *name)
+{
+    schema_walk walk = {.root = sk_json_member(tool, "parameters", json_type_object)};
+    unsigned types = allowed_types(&walk, walk.root, name, 0);
+    return types ? types : SK_TYPE_ANY;
+}
+
+static const char *after_digits(const char *at)
+{
+    size_t n = strspn(at, "0123456789");
+    return n ? at + n : NULL;
+}
+
+static const char *after_number(const char *at)
+{
+    at += *at == '-';
+    at = *at == '0' ? at + 1 : after_digits(at);
+    if (at && *at == '.') at = after_digits(at + 1);
+    if (at && (*at == 'e' || *at == 'E'))
+        at = after_digits(at + 1 + (at[1] == '+' || at[1] == '-'));
+    return at && !after_digits(at) ? at : NULL;
+}
+
+/* NULL unless a token of standard JSON is at `at`. */
+static const char *after_token(const char *at)
+{
+    static const char *const words[] = {"true", "false", "null"};
+    if (*at && strchr("[]{}:, \t\r\n", *at)) return at + 1;
+    for (size_t i = 0; i < SK_COUNT(words); i++)
+        if (!strncmp(at, words[i], strlen(words[i]))) return at + strlen(words[i]);
+    if (*at != '"') return after_number(at);
+    for (at++; *at != '"'; at++) {
+        at += *at == '\\';
+        if ((unsigned char)*at < ' ') return NULL;
+    }
+    return at + 1;
+}
+
+/* The type of the terminated JSON text, or 0 if it is none. The text goes to the client as it is,
+ * so what json-c lets pass, such as NaN, 1. or a raw line feed, must be caught here. */
+static unsigned type_of_text(const char *text, size_t size)
+{
+    for (const char *at = text; at < text + size;)
+        if (!(at = after_token(at))) return 0;
+    json_object *value;
+    if (sk_json_parse(&value, text, size, "a value", NULL)) return 0;
+    unsigned type = type_of_value(value);
+    json_object_put(value);
+    return type;
+}
+
+bool sk_append_typed(sk_buffer *json, const char *text, size_t size, unsigned types)
+{
+    static const char *const python_words[][2] = {
+        {"True", "true"}, {"False", "false"}, {"None", "null"}};
+    for (; size && sk_is_blank(*text); size--) text++;
+    while (size && sk_is_blank(text[size - 1])) size--;
+    size_t start = json->size;
+    sk_append_spelled(json, text, size);
+    if (!size || json->failed) return false;
+
+    bool takes_string = types & SK_TYPE_STRING;
+    for (size_t i = 0; i < SK_COUNT(python_words) && !takes_string; i++) {
+        if (size != strlen(python_words[i][0]) || memcmp(text, python_words[i][0], size) != 0)
+            continue;
+        sk_buffer_truncate(json, start);
+        sk_buffer_append_string(json, python_words[i][1]);
+    }
+    unsigned wanted = takes_string && types != SK_TYPE_ANY ? types & ~SK_TYPE_STRING : SK_TYPE_ANY;
+    if (type_of_text(json->data + start, json->size - start) & wanted) return true;
+    sk_buffer_truncate(json, start);
+    return false;
+}
