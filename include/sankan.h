@@ -222,7 +222,7 @@ typedef enum {
 /* Valid until the stream is closed. */
 typedef struct {
     sankan_finish_reason reason;
-    size_t stop;          /* SANKAN_FINISH_STOP: which of the request's `stops` */
+    const char *stop;     /* SANKAN_FINISH_STOP: the string that was met */
     sankan_status status; /* SANKAN_FINISH_ERROR: what went wrong */
     sankan_error error;
 

@@ -6,5 +6,6 @@ target_sources(sankan_core PRIVATE
   file.c
   json.c
   memory.c
+  random.c
 )
 sankan_link_packages(sankan_core json-c)

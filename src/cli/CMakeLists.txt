@@ -1,6 +1,9 @@
 # The commands are a library of objects so that tests can link them with a scripted sampler.
 add_library(sankan_cli OBJECT
   bench.c
+  chat.c
+  check.c
+  editor.c
   input.c
   inspect.c
   logits.c
@@ -8,8 +11,13 @@ add_library(sankan_cli OBJECT
   options.c
   output.c
   parse.c
+  perplexity.c
+  published.c
   pull.c
+  reply.c
+  run.c
   session.c
+  statistics.c
   template.c
   terminal.c
   tokenize.c
@@ -17,7 +25,7 @@ add_library(sankan_cli OBJECT
 # Linked without its include folders: the commands may see only sankan.h.
 target_link_libraries(sankan_cli INTERFACE $<LINK_ONLY:sankan_core> $<$<PLATFORM_ID:Darwin>:iconv>)
 target_include_directories(sankan_cli PRIVATE ${PROJECT_SOURCE_DIR}/include)
-sankan_link_packages(sankan_cli json-c)
+sankan_link_packages(sankan_cli json-c libedit)
 
 add_executable(sankan EXCLUDE_FROM_ALL)
 target_link_libraries(sankan PRIVATE sankan_cli)

@@ -18,7 +18,7 @@
         if (tried) return tried;                                                                   \
     } while (0)
 
-enum { CLI_FAILED = 1, CLI_BAD_USAGE = 2, CLI_INTERRUPTED = 130 };
+enum { CLI_FAILED = 1, CLI_BAD_USAGE = 2 };
 enum { CLI_MAX_LIST = 64 };
 
 typedef struct {
@@ -68,6 +68,7 @@ typedef struct {
     cli_text input;
     int32_t *tokens;
     size_t n_tokens;
+    bool will_chat;
     sankan_error error;
 } cli_session;
 
@@ -114,6 +115,9 @@ int cli_load_engine(cli_session *session);
 
 /* Creates and loads an engine for sankan_evaluate on at most `n_tokens`. */
 int cli_start_evaluator(cli_session *session, sankan_engine_options options, size_t n_tokens);
+
+/* The request that the options describe, still without a prompt. It borrows the settings. */
+sankan_request cli_make_request(const cli_settings *settings);
 
 /* ---- input.c ---- */
 

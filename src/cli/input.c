@@ -36,29 +36,31 @@ int cli_read_bytes(const char *path, cli_text *text)
     return status;
 }
 
-/* PowerShell and Notepad save this. */
-static int convert_utf16(const char *name, cli_text *text)
+/* Also checks text that is UTF-8 already. PowerShell and Notepad save UTF-16. */
+static int convert_to_utf8(const char *name, cli_text *text)
 {
-    size_t capacity = text->size / 2 * 3, in_left = text->size, out_left = capacity;
+    bool wide = !strncmp(text->data, "\xff\xfe", 2) || !strncmp(text->data, "\xfe\xff", 2);
+    size_t capacity = text->size + text->size / 2, in_left = text->size, out_left = capacity;
     char *converted = malloc(capacity + 1), *in = text->data, *out = converted;
-    if (!converted) return cli_out_of_memory();
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    bool done = (intptr_t)converter != -1;
-    if (done) {
-        done = iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1;
-        iconv_close(converter);
+    iconv_t converter = converted ? iconv_open("UTF-8", wide ? "UTF-16" : "UTF-8") : NULL;
+    if (!converted || (intptr_t)converter == -1) {
+        free(converted);
+        return cli_fail("cannot read %s: %s", name, strerror(errno));
     }
+    iconv(converter, &in, &in_left, &out, &out_left);
+    iconv_close(converter);
     *out = '\0';
+    size_t offset = text->size - in_left;
     free(text->data);
     *text = (cli_text){converted, capacity - out_left};
-    return done ? 0 : cli_fail("%s is not valid UTF-16; save it as UTF-8", name);
+    return in_left ? cli_fail("%s is not UTF-8 text at byte %zu; save it as UTF-8", name, offset)
+                   : 0;
 }
 
 int cli_read_text(const char *path, cli_text *text)
 {
     CLI_TRY(cli_read_bytes(path, text));
-    if (!strncmp(text->data, "\xff\xfe", 2) || !strncmp(text->data, "\xfe\xff", 2))
-        CLI_TRY(convert_utf16(display_name(path), text));
+    CLI_TRY(convert_to_utf8(display_name(path), text));
     if (strlen(text->data) != text->size)
         return cli_fail("%s is not text: it holds a zero byte", display_name(path));
 

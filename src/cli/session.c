@@ -1,4 +1,7 @@
 /* From the shared options to a loaded engine. */
+#include <math.h>
+#include <strings.h>
+
 #include "cli.h"
 
 /* Each row with logits holds a float for every token of the vocabulary. */
@@ -78,6 +81,9 @@ int cli_load_engine(cli_session *session)
             info->family ? info->family : info->architecture, info->packing,
             cli_size(plan->weights_size).text, plan->devices, plan->context, plan->kv_type);
     if (plan->notice[0]) cli_log("%s", plan->notice);
+    if (session->will_chat && !info->has_chat_template)
+        cli_log(
+            "the model has no chat template, so plain ChatML is used; see --chat-template-file");
     return 0;
 }
 
@@ -93,4 +99,20 @@ int cli_start_evaluator(cli_session *session, sankan_engine_options options, siz
     if (options.n_outputs > n_tokens) options.n_outputs = n_tokens;
     CLI_TRY(cli_create_engine(session, &options));
     return cli_load_engine(session);
+}
+
+sankan_request cli_make_request(const cli_settings *settings)
+{
+    sankan_request request = settings->request;
+    request.stops = settings->stops.values;
+    request.n_stops = settings->stops.count;
+    request.logit_bias = settings->biases.values;
+    request.n_logit_bias = settings->biases.count;
+    if (settings->no_thinking || (settings->thinking && !strcasecmp(settings->thinking, "off")))
+        request.reasoning_effort = "off";
+    if (settings->greedy) {
+        request.sampling.temperature = 0;
+        if (isnan(request.sampling.presence_penalty)) request.sampling.presence_penalty = 0;
+    }
+    return request;
 }

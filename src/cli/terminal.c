@@ -38,7 +38,6 @@ void cli_write_untrusted(FILE *file, const char *text, size_t size)
         write_defused(file, text, size, "\n\t");
     else
         fwrite(text, 1, size, file);
-    fflush(file);
 }
 
 void cli_log(const char *format, ...)

@@ -2,8 +2,13 @@ target_sources(sankan_core PRIVATE
   cache.c
   describe.c
   engine.c
+  job.c
   measure.c
   open_model.c
+  pick.c
   request.c
+  sampler.c
+  scheduler.c
   step.c
+  stream.c
 )

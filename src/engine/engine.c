@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "engine/scheduler.h"
+
 enum { DEFAULT_CHECKPOINTS = 2, MAX_STREAMS = 1024 };
 
 /* From least to most precise. The other names are llama.cpp's and NInfer's: each gets our nearest
@@ -96,6 +98,7 @@ sankan_status sankan_engine_create(sankan_engine **engine, sankan_model *model,
     atomic_fetch_add(&model->n_owners, 1);
 
     sankan_status status = make_plan(made, options ? options : &(sankan_engine_options){0}, err);
+    if (!status) status = sk_scheduler_create(made, err);
     if (status)
         sankan_engine_close(made);
     else
@@ -140,12 +143,14 @@ sankan_status sankan_engine_load(sankan_engine *engine, sankan_progress *progres
     sankan_status status =
         load(engine, &(load_report){progress, context, engine->plan.weights_size}, err);
     pthread_mutex_unlock(&engine->device_lock);
+    sk_scheduler_start(engine->scheduler);
     return status;
 }
 
 void sankan_engine_close(sankan_engine *engine)
 {
     if (!engine) return;
+    sk_scheduler_destroy(engine->scheduler);
     sk_step_free(&engine->step);
     sk_cache_free(&engine->cache);
     sk_model_destroy(engine->model);

@@ -1,18 +1,267 @@
-/* From a caller's request to a checked job. */
+/* From a caller's request to a job that cannot go wrong by the caller's fault. */
 #include <math.h>
-#include <sys/random.h>
-#include <unistd.h>
+#include <stdlib.h>
 
+#include "base/buffer.h"
 #include "base/clock.h"
-#include "sankan.h"
+#include "base/json.h"
+#include "base/random.h"
+#include "engine/job.h"
+#include "engine/stream.h"
+
+enum {
+    DEFAULT_REASONING_BUDGET = 16384,
+    /* Stopping for a checkpoint costs a pass over the weights; so few tokens cost little more. */
+    LEAST_SHARED_PREFIX = 64,
+    MAX_BIAS = 10000,
+};
+
+#define THINK_END "</think>"
+static const char CLOSE[] = "\n" THINK_END "\n\n";
+/* Qwen's words, which its models were tuned to follow. */
+static const char BUDGET_MESSAGE[] = "\n\nConsidering the limited time by the user, I have to give "
+                                     "the solution based on the thinking directly now.";
 
 sankan_request sankan_default_request(void)
 {
-    sankan_request request = {
+    return (sankan_request){
         .max_tokens = SANKAN_DEFAULT,
         .sampling = {SANKAN_DEFAULT, NAN, NAN, NAN, SANKAN_DEFAULT, NAN, NAN, NAN},
+        .seed = sk_random_bits(),
         .reasoning_budget = SANKAN_DEFAULT,
     };
-    if (getentropy(&request.seed, sizeof request.seed)) request.seed = (uint64_t)(sk_now() * 1e9);
-    return request;
+}
+
+static sankan_status parse_part(const char *text, json_type type, const char *what,
+                                json_object **value, sankan_error *err)
+{
+    if (!text) return SANKAN_OK;
+    if (sk_json_parse(value, text, strlen(text), what, err)) return SANKAN_E_ARGUMENT;
+    if (json_object_is_type(*value, type)) return SANKAN_OK;
+    return sk_fail(err, SANKAN_E_ARGUMENT, "%s must be a JSON %s", what, json_type_to_name(type));
+}
+
+static sankan_status build_chat(sankan_model *model, const sankan_request *request,
+                                sk_prompt *prompt, json_object **tools, sankan_error *err)
+{
+    const sk_chat *chat;
+    SK_TRY(sk_require_chat(model, &chat, err));
+    sk_conversation c = {.effort = request->reasoning_budget == 0
+                                       ? SK_EFFORT_OFF
+                                       : sk_effort_from_word(request->reasoning_effort)};
+    sankan_status status =
+        parse_part(request->messages, json_type_array, "the list of messages", &c.messages, err);
+    if (!status)
+        status = parse_part(request->tools, json_type_array, "the list of tools", tools, err);
+    if (!status)
+        status = parse_part(request->template_variables, json_type_object,
+                            "the set of template variables", &c.kwargs, err);
+    c.tools = *tools;
+    if (!status) status = sk_prompt_build(prompt, chat, &c, err);
+    json_object_put(c.messages);
+    json_object_put(c.kwargs);
+    return status;
+}
+
+/* The caller releases both results, also after a failure. */
+static sankan_status build_prompt(sankan_model *model, const sankan_request *request,
+                                  sk_prompt *prompt, json_object **tools, sankan_error *err)
+{
+    *prompt = (sk_prompt){.start = SK_START_RAW, .effort = SK_EFFORT_OFF};
+    if (!!request->messages + !!request->text + !!request->tokens != 1)
+        return sk_fail(err, SANKAN_E_ARGUMENT, "a request needs one of messages, text and tokens");
+    if (request->messages) return build_chat(model, request, prompt, tools, err);
+    if (request->text)
+        return sankan_tokenize(model, request->text, request->text_size,
+                               SANKAN_ADD_BOS | SANKAN_PARSE_SPECIALS, &prompt->tokens,
+                               &prompt->n_tokens, err);
+
+    SK_TRY(sk_check_tokens(model, request->tokens, request->n_tokens, err));
+    prompt->tokens = calloc(request->n_tokens + 1, sizeof *prompt->tokens);
+    if (!prompt->tokens) return sk_out_of_memory(err);
+    memcpy(prompt->tokens, request->tokens, request->n_tokens * sizeof *prompt->tokens);
+    prompt->n_tokens = request->n_tokens;
+    return SANKAN_OK;
+}
+
+sankan_status sankan_request_tokens(sankan_model *model, const sankan_request *request,
+                                    int32_t **tokens, size_t *n_tokens, sankan_error *err)
+{
+    sk_prompt prompt;
+    json_object *tools = NULL;
+    sankan_status status = build_prompt(model, request, &prompt, &tools, err);
+    if (!status) {
+        *tokens = prompt.tokens;
+        *n_tokens = prompt.n_tokens;
+        prompt.tokens = NULL;
+    }
+    sk_prompt_free(&prompt);
+    json_object_put(tools);
+    return status;
+}
+
+static sankan_status take_prompt(sk_job *job, const sk_prompt *prompt, int32_t max_tokens,
+                                 size_t context, sankan_error *err)
+{
+    size_t n = prompt->n_tokens;
+    if (!n) return sk_fail(err, SANKAN_E_ARGUMENT, "the prompt is empty");
+    if (n >= context)
+        return sk_fail(err, SANKAN_E_FULL,
+                       "the prompt is too long: %zu tokens leave no room for a reply in a context "
+                       "of %zu; shorten it or use a larger context (-c)",
+                       n, context);
+    bool limited = max_tokens >= 0 && (size_t)max_tokens <= context - n;
+    job->max_length = limited ? n + (size_t)max_tokens : context;
+    job->at_max_length = limited ? SANKAN_FINISH_LENGTH : SANKAN_FINISH_CONTEXT;
+    job->tokens = malloc(job->max_length * sizeof *job->tokens);
+    if (!job->tokens) return sk_out_of_memory(err);
+    memcpy(job->tokens, prompt->tokens, n * sizeof *job->tokens);
+    job->n_tokens = job->finish.n_prompt = n;
+    return SANKAN_OK;
+}
+
+/* The first prefix serves other conversations with the same system prompt or tools. The last
+ * serves this one, whatever the client makes of the reply. A raw prompt may come again whole, and
+ * must then have a token left to give logits. */
+static void choose_marks(sk_job *job, const sk_prompt *prompt)
+{
+    size_t n = prompt->n_checkpoints;
+    if (job->no_cache) return;
+    if (n > 1 && prompt->checkpoints[0] >= LEAST_SHARED_PREFIX)
+        job->marks[job->n_marks++] = prompt->checkpoints[0];
+    if (n)
+        job->marks[job->n_marks++] = prompt->checkpoints[n - 1];
+    else if (prompt->n_tokens > LEAST_SHARED_PREFIX)
+        job->marks[job->n_marks++] = prompt->n_tokens - 1;
+}
+
+static sankan_status override(float *setting, float value, float least, float most,
+                              const char *name, sankan_error *err)
+{
+    if (isnan(value)) return SANKAN_OK;
+    if (value < least || value > most)
+        return sk_fail(err, SANKAN_E_ARGUMENT, "%s is %g, and must be from %g to %g", name, value,
+                       least, most);
+    *setting = value;
+    return SANKAN_OK;
+}
+
+static sankan_status choose_sampling(sankan_sampling *s, const sankan_model_info *info,
+                                     const sk_prompt *prompt, const sankan_sampling *asked,
+                                     sankan_error *err)
+{
+    bool raw = prompt->start == SK_START_RAW;
+    *s = prompt->effort == SK_EFFORT_OFF && !raw ? info->direct_sampling : info->thinking_sampling;
+    if (raw) s->presence_penalty = 0; /* the advice is for chats: documents repeat themselves */
+    if (asked->penalty_window != SANKAN_DEFAULT) s->penalty_window = asked->penalty_window;
+    if (asked->top_k != SANKAN_DEFAULT) s->top_k = asked->top_k < 0 ? 0 : asked->top_k;
+    SK_TRY(override(&s->repeat_penalty, asked->repeat_penalty, 0.01F, 100, "repeat_penalty", err));
+    SK_TRY(override(&s->frequency_penalty, asked->frequency_penalty, -100, 100, "frequency_penalty",
+                    err));
+    SK_TRY(override(&s->presence_penalty, asked->presence_penalty, -100, 100, "presence_penalty",
+                    err));
+    SK_TRY(override(&s->top_p, asked->top_p, 0, 1, "top_p", err));
+    SK_TRY(override(&s->min_p, asked->min_p, 0, 1, "min_p", err));
+    return override(&s->temperature, asked->temperature, 0, 100, "temperature", err);
+}
+
+static sankan_status take_biases(sk_job *job, const sankan_model *model,
+                                 const sankan_request *request, sankan_error *err)
+{
+    sk_sampler *sampler = &job->sampler;
+    if (request->n_logit_bias > model->info.n_vocab)
+        return sk_fail(err, SANKAN_E_ARGUMENT, "there are more logit biases than tokens");
+    sampler->biases = calloc(request->n_logit_bias + SK_MAX_END_TOKENS, sizeof *sampler->biases);
+    if (!sampler->biases) return sk_out_of_memory(err);
+    for (size_t i = 0; i < request->n_logit_bias; i++) {
+        sankan_logit_bias bias = request->logit_bias[i];
+        SK_TRY(sk_check_tokens(model, &bias.token, 1, err));
+        if (!(bias.bias <= MAX_BIAS))
+            return sk_fail(err, SANKAN_E_ARGUMENT, "a logit bias must be a number up to %d",
+                           MAX_BIAS);
+        sampler->biases[sampler->n_biases++] = bias;
+    }
+    for (size_t i = 0; request->ignore_eos && i < job->vocabulary->n_end_tokens; i++)
+        sampler->biases[sampler->n_biases++] =
+            (sankan_logit_bias){job->vocabulary->end_tokens[i], -INFINITY};
+    return SANKAN_OK;
+}
+
+/* The message is text like any other; only our own ending has the closing token. A message may
+ * come with such an ending, as Qwen publishes it. */
+static sankan_status encode_close(const sk_tokenizer *tokenizer, const char *message,
+                                  sk_token_list *tokens, sankan_error *err)
+{
+    const char *ending = strstr(message, THINK_END);
+    size_t size = ending ? (size_t)(ending - message) : strlen(message);
+    if (size && message[size - 1] == '\n') size--;
+    sk_buffer text = {0};
+    sk_buffer_append(&text, message, size);
+    sk_buffer_append_string(&text, CLOSE);
+    uint8_t *trusted = calloc(size + sizeof CLOSE, 1);
+    sankan_status status = text.failed || !trusted ? sk_out_of_memory(err) : SANKAN_OK;
+    if (!status) {
+        memset(trusted + size, 1, sizeof CLOSE);
+        sk_tokenizer_input input = {text.data, text.size, SK_SPECIALS_WHERE_TRUSTED, trusted};
+        status = sk_tokenizer_encode(tokenizer, &input, tokens, err);
+    }
+    free(trusted);
+    sk_buffer_free(&text);
+    return status;
+}
+
+static sankan_status set_reasoning_limits(sk_job *job, const sk_prompt *prompt,
+                                          const sankan_request *request, sankan_error *err)
+{
+    sk_reasoning_limits *limits = &job->reasoning;
+    int32_t budget = request->reasoning_budget;
+    bool unlimited = budget < 0 && budget != SANKAN_DEFAULT;
+    limits->budget = budget >= 0                                      ? (size_t)budget
+                     : unlimited || prompt->effort == SK_EFFORT_XHIGH ? SIZE_MAX
+                                                                      : DEFAULT_REASONING_BUDGET;
+    limits->deadline = unlimited ? SIZE_MAX : (job->max_length - prompt->n_tokens) * 3 / 4;
+    const char *message = request->reasoning_budget_message;
+    SK_TRY(encode_close(job->tokenizer, message ? message : BUDGET_MESSAGE, &limits->message, err));
+    return encode_close(job->tokenizer, "", &limits->close, err);
+}
+
+static sankan_status set_up(sk_job *job, sankan_model *model, const sankan_request *request,
+                            sk_prompt *prompt, size_t context, sankan_error *err)
+{
+    SK_TRY(sk_require_tokenizer(model, err));
+    SK_TRY(build_prompt(model, request, prompt, &job->tools, err));
+    SK_TRY(take_prompt(job, prompt, request->max_tokens, context, err));
+    choose_marks(job, prompt);
+    SK_TRY(choose_sampling(&job->sampler.settings, &model->info, prompt, &request->sampling, err));
+    SK_TRY(take_biases(job, model, request, err));
+    SK_TRY(set_reasoning_limits(job, prompt, request, err));
+    sk_reply_options parsing = {.start = prompt->start,
+                                .tools = job->tools,
+                                .stops = request->stops,
+                                .n_stops = request->n_stops,
+                                .on_event = sk_job_forward,
+                                .context = job};
+    SK_TRY(sk_reply_create(&job->parser, job->tokenizer, &parsing, err));
+    job->stream = sk_stream_create();
+    return job->stream ? SANKAN_OK : sk_out_of_memory(err);
+}
+
+sankan_status sk_job_create(sk_job **job, sankan_model *model, const sankan_request *request,
+                            size_t context, sankan_error *err)
+{
+    sk_job *made = malloc(sizeof *made);
+    if (!made) return sk_out_of_memory(err);
+    *made = (sk_job){.vocabulary = &model->checkpoint->vocabulary,
+                     .tokenizer = model->tokenizer,
+                     .no_cache = request->no_cache,
+                     .sampler.seed = request->seed,
+                     .submitted = sk_now()};
+    sk_prompt prompt = {0};
+    sankan_status status = set_up(made, model, request, &prompt, context, err);
+    sk_prompt_free(&prompt);
+    if (status)
+        sk_job_destroy(made);
+    else
+        *job = made;
+    return status;
 }

@@ -1,0 +1,92 @@
+/* Answers one prompt, or hands over to the chat. */
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "run.h"
+
+enum { PATIENCE_MS = 2000 };
+
+/* Schedulers and remote shells leave a socket or a device there, which is not meant as input. */
+static bool is_input_piped(void)
+{
+    struct stat info;
+    return fstat(STDIN_FILENO, &info) == 0 && (S_ISFIFO(info.st_mode) || S_ISREG(info.st_mode));
+}
+
+/* Leaves the file or the piped text, and then -p, in session->input. */
+static int read_prompt(cli_session *session)
+{
+    const cli_settings *s = &session->settings;
+    cli_text *input = &session->input;
+    if (s->input_path) {
+        CLI_TRY(cli_read_text(s->input_path, input));
+    } else if (!s->prompt || is_input_piped()) {
+        if (!poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PATIENCE_MS))
+            cli_log("waiting for standard input; add </dev/null if there is none");
+        CLI_TRY(cli_read_text("-", input));
+    }
+    /* In a chat, the line end that `echo` and editors add is not part of the message. */
+    while (!s->raw && input->size && input->data[input->size - 1] == '\n')
+        input->data[--input->size] = '\0';
+
+    if (s->prompt) {
+        char *joined;
+        int size = asprintf(&joined, "%s%s%s", input->size ? input->data : "",
+                            input->size && !s->raw ? "\n\n" : "", s->prompt);
+        if (size < 0) return cli_out_of_memory();
+        free(input->data);
+        *input = (cli_text){joined, (size_t)size};
+    }
+    return input->size ? 0 : cli_bad_usage("the prompt is empty; give one with -p or on stdin");
+}
+
+static int submit_prompt(cli_session *session, sankan_stream **stream)
+{
+    sankan_request request = cli_make_request(&session->settings);
+    request.no_cache = true;
+    if (session->settings.raw) {
+        request.text = session->input.data;
+        request.text_size = session->input.size;
+        return cli_result(session,
+                          sankan_submit(session->engine, &request, stream, &session->error));
+    }
+    json_object *messages = cli_new_conversation(&session->settings);
+    int status = messages && cli_add_message(messages, "user", session->input.data)
+                     ? cli_submit_messages(session, request, messages, stream)
+                     : cli_out_of_memory();
+    json_object_put(messages);
+    return status;
+}
+
+static int answer_once(cli_session *session)
+{
+    sankan_engine_options options = session->settings.engine;
+    options.n_slots = 1;
+    CLI_TRY(read_prompt(session));
+    CLI_TRY(cli_create_engine(session, &options));
+    /* Before loading, so that a prompt that is too long is refused at once. */
+    sankan_stream *stream;
+    CLI_TRY(submit_prompt(session, &stream));
+    int status = cli_load_engine(session);
+    if (status) {
+        sankan_stream_close(stream);
+        return status;
+    }
+    cli_reply reply;
+    status = cli_show_reply(stream, stderr, &reply);
+    free(reply.reasoning.data);
+    free(reply.text.data);
+    return status;
+}
+
+int cli_run(cli_session *session)
+{
+    const cli_settings *s = &session->settings;
+    bool interactive = !s->prompt && !s->input_path && isatty(STDIN_FILENO);
+    if (s->raw && interactive) return cli_bad_usage("--raw needs a text: -p, -f or piped input");
+    if (s->raw && s->system_prompt) return cli_bad_usage("--raw has no place for a system prompt");
+    CLI_TRY(cli_open_model(session));
+    session->will_chat = !s->raw;
+    return interactive ? cli_chat(session) : answer_once(session);
+}

@@ -1,0 +1,76 @@
+/* A request inside the engine: its tokens so far, and the rules by which they grow and end.
+ * request.c makes one on the caller's thread; from then on only the scheduler touches it. */
+#pragma once
+
+#include "engine/open_model.h"
+#include "engine/sampler.h"
+#include "engine/step.h"
+
+enum { SK_MAX_MARKS = 2 };
+
+typedef struct {
+    size_t budget;                /* tokens of reasoning */
+    size_t deadline;              /* tokens of reply, so that an answer still fits */
+    sk_token_list message, close; /* what to force: in full, and when there is little room */
+    size_t n_overdue;             /* tokens spent since, on finishing a character */
+    bool reopened_turn;           /* the model once tried to end its turn while reasoning */
+} sk_reasoning_limits;
+
+typedef struct sk_job {
+    const sk_vocabulary *vocabulary;
+    const sk_tokenizer *tokenizer;
+    sankan_stream *stream;
+
+    int32_t *tokens; /* the prompt, then the reply */
+    size_t n_tokens, max_length;
+    sankan_finish_reason at_max_length;
+    size_t marks[SK_MAX_MARKS], n_marks; /* prefixes of the prompt worth a checkpoint, ascending */
+    bool no_cache;
+
+    sk_sampler sampler;
+    sk_reasoning_limits reasoning;
+    json_object *tools;
+    sk_reply *parser;
+
+    bool ended;
+    bool lost_event; /* for want of memory */
+    sankan_finish finish;
+    size_t n_reported;                      /* of the prompt, in progress events */
+    double submitted, started, first_token; /* times; 0 until then */
+
+    /* The scheduler's. */
+    struct sk_job *next;
+    sk_sequence *sequence; /* NULL while it waits */
+    bool in_step;
+    size_t output; /* in the step, or SIZE_MAX */
+} sk_job;
+
+/* ---- request.c ---- */
+
+sankan_status sk_job_create(sk_job **job, sankan_model *model, const sankan_request *request,
+                            size_t context, sankan_error *err);
+
+/* ---- pick.c ----
+ * Alone in its file, so that a test program can link a scripted one in its place. */
+
+/* Samples the job's next token from its output in the step that has just run. */
+sankan_status sk_job_pick(const sk_job *job, sk_step *step, sk_sampler_space *space, int32_t *token,
+                          sankan_error *err);
+
+/* ---- job.c ---- */
+
+/* The parser's callback. */
+void sk_job_forward(void *job, const sk_reply_event *event);
+
+/* Says how much of the prompt the job's sequence holds, if that is news. */
+void sk_job_report_progress(sk_job *job);
+
+/* Takes the sampled token, and any that the reasoning limits force after it. May end the job. */
+void sk_job_accept(sk_job *job, int32_t token);
+
+/* Only the first end counts. */
+void sk_job_end(sk_job *job, sankan_finish_reason reason);
+void sk_job_fail(sk_job *job, sankan_status status, const sankan_error *error);
+
+/* Sends the finish event, if the job has a stream, and frees the job. Accepts a half-made one. */
+void sk_job_destroy(sk_job *job);

@@ -1,0 +1,15 @@
+/* The engine's end of a stream. It is shared with the reader, and freed when both are done. */
+#pragma once
+
+#include "sankan.h"
+
+/* Returns NULL when out of memory. */
+sankan_stream *sk_stream_create(void);
+
+/* Copies the event and its text. Returns false when out of memory. */
+bool sk_stream_send(sankan_stream *stream, const sankan_event *event);
+
+bool sk_stream_is_cancelled(const sankan_stream *stream);
+
+/* The engine's last use of the stream. It takes over `tokens`, which finish->tokens points into. */
+void sk_stream_finish(sankan_stream *stream, const sankan_finish *finish, int32_t *tokens);
