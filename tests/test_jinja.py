@@ -33,8 +33,10 @@ a ⏎ {{- 1 -}} ⏎ b⏎  {{ 2 }}⏎  {# note #}⏎c {#- x -#} d{#-#} e
 {{ 'ǆß ﬁn ΟΔΟΣ ΣΑ İi'|lower }} {{ 'ǆß ﬁn ς'|upper }} {{ "ǆa ßb it's a-b".title() }}
 {{ '😀é' |length }} {{ '😀éa'[1] }} {{ '😀éa'[-3] }} {{ '😀éa'[-4] }} {{ '😀éa'.find('a') }}
 {{ 'a\r\nb\rc\x0bd\u2028\n'.splitlines() }} {{ 'abab'.index('b', 2) }} {{ 'aXb'.partition('X') }}
-{{ 'a1'.isalnum() }} {{ 'é'.isalpha() }} {{ '٣1'.isdigit() }} {{ ''.isdigit() }} {{ 'A1'.isupper() }}
-{{ ' 12 '|int }} {{ '1.9'|int }} {{ 'x'|int(5) }} {{ 'ff'|int(base=16) }} {{ none|int }} {{ '.5'|float }}
+{{ 'a1'.isalnum() }} {{ 'é'.isalpha() }} {{ '٣1'.isdigit() }} {{ ''.isdigit() }}
+{{ 'A1'.isupper() }}
+{{ ' 12 '|int }} {{ '1.9'|int }} {{ 'x'|int(5) }} {{ 'ff'|int(base=16) }} {{ none|int }}
+{{ '.5'|float }}
 {{ 2.5|round }} {{ 2.675|round(2) }} {{ 2.1|round(0, 'ceil') }} {{ -2.15|round(1, 'floor') }}
 {{ '%s and %s'|format(1, 'b') }} {{ '%(a)s'|format(a=1) }} {{ '{1}{0}'.format('a', 'b') }}
 {{ '<' + t|safe }} {{ t|safe + '<' }} {{ '<' ~ t|safe }} {{ t|e|e }} {{ t|safe|trim + '&' }}
@@ -46,15 +48,15 @@ a ⏎ {{- 1 -}} ⏎ b⏎  {{ 2 }}⏎  {# note #}⏎c {#- x -#} d{#-#} e
 {{ nothing is sameas none }} {{ 0 is sameas false }} {{ d is sameas d }} {{ range is callable }}
 {% set a = 1 %}{% for i in [1, 2] %}{{ a }}{% set a = a + i %}{{ a }}{% endfor %}{{ a }}{{ i }}
 {% for i in [1, 2] %}{% for j in 'ab' %}{{ loop.index }}{% endfor %}{{ loop.last }}{% endfor %}
-{% set ns = namespace(done=false) %}{% for i in numbers if not ns.done %}{{ i }}{% set ns.done = i < 0 %}{% endfor %}
+{% set m = namespace() %}{% for i in numbers if not m.x %}{{ i }}{% set m.x = i < 0 %}{% endfor %}
 {% for a, (b, c) in [(1, 'xy')] %}{{ a }}{{ c }}{{ loop.revindex0 }}{{ loop.depth }}{% endfor %}
 {% set ns = namespace({'a': 1}, b=2) %}{% set ns.c %}x{% endset %}{{ ns.a }}{{ ns['b'] }}{{ ns.c }}
 {% macro f(k) %}{{ k }}{{ f(k - 1) if k }}{% endmacro %}{{ f(20)|length }}
-{% macro f(a, b=a * 2) %}{{ a }}{{ b }}{{ late }}{% endmacro %}{% set late = '!' %}{{ f(1) }}{{ f(b=3, a=4) }}
+{% macro f(a, b=a * 2) %}{{ a, b, z }}{% endmacro %}{% set z = '!' %}{{ f(1), f(b=3, a=4) }}
 {% macro f(a) %}{{ varargs }}{{ kwargs }}{% endmacro %}{{ f(1, 2, z=3) }}{{ f(a=1) }}
 {% macro f(a) %}<{{ caller(a + 1) }}>{% endmacro %}{% call(b) f(1) %}{{ b }}{{ n }}{% endcall %}
 {% macro f() %}{{ i }}{% endmacro %}{% for i in [1] %}[{{ f() }}]{% endfor %}
-{% set a = 'x' ~ s %}{% set b = a ~ 'b' %}{% set c = a ~ 'c' %}{{ 'p' ~ a }}{{ 'q' ~ a }}{{ b }}{{ c }}
+{% set a = 'x' ~ s %}{% set b = a ~ 'b' %}{% set c = a ~ 'c' %}{{ 'p' ~ a, 'q' ~ a, b, c }}
 {% set a = [1] + [2] + [3] %}{% set b = a + [4] %}{{ a + [5] }}{{ b }}{{ b[:2] + [6] }}{{ b }}
 {% if false %}{{ 1|unknown }}{% endif %}{{ 1|unknown if false }}
 {{ strftime_now('%Y')|length }} {{ strftime_now('%%') }}

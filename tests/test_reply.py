@@ -293,16 +293,32 @@ def test_only_what_is_in_doubt_is_held_back(stream, output, sent):
 
 @pytest.mark.parametrize(
     ("output", "state"),
-    [("a", 1), ("a\udcc3", 3), ("é", 1), (OPEN, 5), (call(), 5), (call() + "a", 1)]
-    + [("«/think»", 0), ("«/think»" + OPEN, 4), ("«/think»" + call(), 0), ("«tool_call»", 1)],
+    [
+        ("a", 1),
+        ("a\udcc3", 3),
+        ("é", 1),
+        (OPEN, 5),
+        (call(), 5),
+        (call() + "a", 1),
+        ("«/think»", 0),
+        ("«/think»" + OPEN, 4),
+        ("«/think»" + call(), 0),
+        ("«tool_call»", 1),
+    ],
 )
 def test_the_state_that_a_budget_needs(stream, output, state):
     assert stream(output, start=REASONING)["states"][-1] == state
 
 
+@pytest.mark.parametrize("opening", ["a", OPEN + "</parameter>", "«tool_call»"])
+def test_a_long_run_of_blanks_is_held_and_then_sent(stream, opening):
+    reply = summarise(stream(opening + " " * 200_000 + "b", stops=[" " * 1000 + "x"]))
+    assert " " * 200_000 + "b" in (reply["text"] or reply["calls"][0][1])
+
+
 def test_any_jumble_parses_the_same_in_any_pieces(parse_all):
     rng = random.Random(5)
-    parts = re.split("(?<=[>»\n])", call(s="é", n=1)) + ["«think»", "«/think»", "\udcf0", " ", "x"]
+    parts = [*re.split("(?<=[>»\n])", call(s="é", n=1)), "«think»", "«/think»", "\udcf0", " ", "x"]
     parts += ["{", "}", '"', "\\", '«tool_call»{"name": "f", ', '"arguments": {', OPEN, "ST", "OP"]
     texts = ["".join(rng.choices(parts, k=30)) for _ in range(300)]
     for start in (TURN, REASONING):

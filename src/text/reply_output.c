@@ -10,25 +10,25 @@ const char *const sk_tag_spellings[SK_N_TAGS] = {"<think>", "</think>", "<tool_c
 
 void sk_append_spelled(sk_buffer *buffer, const char *bytes, size_t size)
 {
-    for (const char *byte = bytes; byte < bytes + size; byte++) {
-        if (sk_is_tag(*byte))
-            sk_buffer_append_string(buffer, sk_tag_spellings[*byte - SK_TAG_THINK]);
+    for (size_t i = 0; i < size; i++) {
+        if (sk_is_tag(bytes[i]))
+            sk_buffer_append_string(buffer, sk_tag_spellings[bytes[i] - SK_TAG_THINK]);
         else
-            sk_buffer_append(buffer, byte, 1);
+            sk_buffer_append(buffer, &bytes[i], 1);
     }
 }
 
 void sk_append_escaped(sk_buffer *buffer, const char *bytes, size_t size)
 {
     static const char specials[] = "\"\\\n\r\t", letters[] = "\"\\nrt";
-    for (const char *byte = bytes; byte < bytes + size; byte++) {
-        const char *special = memchr(specials, *byte, sizeof specials - 1);
+    for (size_t i = 0; i < size; i++) {
+        const char *special = memchr(specials, bytes[i], sizeof specials - 1);
         if (special)
             sk_buffer_append(buffer, (char[]){'\\', letters[special - specials]}, 2);
-        else if ((unsigned char)*byte < ' ')
-            sk_buffer_printf(buffer, "\\u%04x", (unsigned)*byte);
+        else if ((unsigned char)bytes[i] < ' ')
+            sk_buffer_printf(buffer, "\\u%04x", (unsigned)bytes[i]);
         else
-            sk_append_spelled(buffer, byte, 1);
+            sk_append_spelled(buffer, &bytes[i], 1);
     }
 }
 
