@@ -71,6 +71,10 @@ typedef struct {
         float temperature, top_p, min_p;
         int top_k;
     } sampling;
+
+    /* What the tensors are read from; private to formats/. */
+    sk_file *files;
+    size_t n_files;
 } sk_checkpoint;
 
 /* `path` is a GGUF file (any part of a split one), a Hugging Face folder or a file in one. */

@@ -46,6 +46,9 @@ sk_form sk_packing_form(sk_packing packing);
 
 size_t sk_packing_row_size(sk_packing packing, size_t n_cols);
 
+/* The length of a row is a multiple of this, so that it holds whole blocks and whole groups. */
+size_t sk_packing_width_unit(sk_packing packing);
+
 /* The decoders take `n` weights, whole blocks of the packing, at any alignment. Rows lie back to
  * back, so one call may cover several. They are vectorised: a load runs at their speed. */
 

@@ -4,6 +4,12 @@
 #include "base/file.h"
 #include "formats/packing.h"
 
+/* A file's own order of rows. From `start` on they go in runs of `run`, and each `n_outer` by
+ * `n_inner` grid of runs is stored transposed. All zeros when nothing moves. */
+typedef struct {
+    size_t start, run, n_outer, n_inner;
+} sk_row_order;
+
 typedef struct {
     char name[64];         /* as in GGUF */
     size_t n_rows, n_cols; /* outputs, inputs; n_rows is 0 when the model has no such tensor */
@@ -14,6 +20,9 @@ typedef struct {
     /* Where the rows are; private to formats/. */
     const sk_file *file;
     uint64_t offset;
+    sk_row_order order;
+    size_t rows_before; /* of another tensor that is stored as one with it */
+    bool stacked;       /* BitNet's safetensors: a byte holds one weight of each of four rows */
 } sk_tensor;
 
 /* Fills `raw` with rows in the tensor's packing and the checkpoint's order. Any thread may call

@@ -1,0 +1,239 @@
+#include "formats/gguf_header.h"
+
+#include <stdlib.h>
+
+enum { MAX_HEADER_SIZE = 256 << 20, READ_AHEAD = 256 << 10, MAX_VALUES = 1 << 20, MAX_KEY = 256 };
+
+typedef enum {
+    UINT8,
+    INT8,
+    UINT16,
+    INT16,
+    UINT32,
+    INT32,
+    FLOAT32,
+    BOOLEAN,
+    STRING,
+    ARRAY,
+    UINT64,
+    INT64,
+    FLOAT64,
+    N_VALUE_TYPES,
+} value_type;
+
+/* For a string, the size of its length. */
+static const uint8_t value_sizes[N_VALUE_TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 8, 0, 8, 8, 8};
+
+typedef struct {
+    sk_source *source;
+    const sk_file *file;
+    sk_gguf_header *header;
+    size_t position, n_values;
+} parser;
+
+static void refuse_damage(parser *in, const char *what)
+{
+    sk_refuse(in->source, "is damaged: %s before byte %zu" SK_DOWNLOAD_AGAIN, what, in->position);
+}
+
+static void read_more(parser *in, uint64_t size)
+{
+    sk_source *source = in->source;
+    sk_buffer *bytes = &in->header->bytes;
+    if (size > in->file->size - in->position)
+        sk_refuse(source, "is cut short or damaged in its header" SK_DOWNLOAD_AGAIN);
+    else if (size > MAX_HEADER_SIZE || in->position + size > MAX_HEADER_SIZE)
+        refuse_damage(in, "an impossible length");
+    if (source->status) return;
+    size_t start = bytes->size, end = sk_min(in->position + size + READ_AHEAD, in->file->size);
+    void *room = sk_buffer_extend(bytes, end - start);
+    SK_STEP(source, room ? sk_file_read(in->file, start, room, end - start, source->err)
+                         : sk_out_of_memory(source->err));
+}
+
+/* The next bytes, valid until the next call, or NULL after any failure. */
+static inline const char *take(parser *in, uint64_t size)
+{
+    if (size > in->header->bytes.size - in->position) read_more(in, size);
+    if (in->source->status) return NULL;
+    in->position += size;
+    return in->header->bytes.data + in->position - size;
+}
+
+static inline uint64_t take_unsigned(parser *in, size_t size)
+{
+    uint64_t value = 0;
+    const char *bytes = take(in, size);
+    if (bytes) memcpy(&value, bytes, size);
+    return value;
+}
+
+static sk_bytes take_string(parser *in)
+{
+    uint64_t size = take_unsigned(in, 8);
+    const char *data = take(in, size);
+    return data ? (sk_bytes){data, (uint32_t)size} : (sk_bytes){"", 0};
+}
+
+static void take_name(parser *in, char *name, size_t capacity)
+{
+    sk_bytes text = take_string(in);
+    if (text.size >= capacity || memchr(text.data, 0, text.size)) {
+        refuse_damage(in, "an impossible name");
+        text.size = 0;
+    }
+    memcpy(name, text.data, text.size);
+    name[text.size] = 0;
+}
+
+static value_type take_type(parser *in, bool in_array)
+{
+    uint64_t type = take_unsigned(in, 4);
+    if (type < N_VALUE_TYPES && !(in_array && type == ARRAY)) return (value_type)type;
+    refuse_damage(in, "an unknown type of value");
+    return UINT8;
+}
+
+static json_object *take_scalar(parser *in, value_type type)
+{
+    if (type == STRING) {
+        sk_bytes text = take_string(in);
+        return json_object_new_string_len(text.data, (int)text.size);
+    }
+    uint64_t bits = take_unsigned(in, value_sizes[type]);
+    double real;
+    switch (type) {
+    case INT8: return json_object_new_int64((int8_t)bits);
+    case INT16: return json_object_new_int64((int16_t)bits);
+    case INT32: return json_object_new_int64((int32_t)bits);
+    case INT64: return json_object_new_int64((int64_t)bits);
+    case BOOLEAN: return json_object_new_boolean(bits != 0);
+    case FLOAT32: return json_object_new_double(sk_float_from_bits((uint32_t)bits));
+    case FLOAT64: memcpy(&real, &bits, sizeof real); return json_object_new_double(real);
+    default: return json_object_new_uint64(bits);
+    }
+}
+
+/* Gives `value` to an object under `key`, or to an array when there is no key. */
+static void add_value(parser *in, json_object *parent, const char *key, json_object *value)
+{
+    if (++in->n_values > MAX_VALUES) refuse_damage(in, "too many values");
+    if (value && (key ? json_object_object_add(parent, key, value)
+                      : json_object_array_add(parent, value)) == 0)
+        return;
+    json_object_put(value);
+    SK_STEP(in->source, sk_out_of_memory(in->source->err));
+}
+
+static void skip_tokenizer_array(parser *in, const char *key, value_type type, uint64_t size)
+{
+    sk_gguf_header *header = in->header;
+    sk_gguf_array array = {size, in->position};
+    if (type == STRING && strcmp(key, "tokenizer.ggml.tokens") == 0) header->tokens = array;
+    if (type == STRING && strcmp(key, "tokenizer.ggml.merges") == 0) header->merges = array;
+    if ((type == INT32 || type == UINT32) && strcmp(key, "tokenizer.ggml.token_type") == 0)
+        header->token_types = array;
+    if (type != STRING) take(in, size * value_sizes[type]);
+    for (size_t i = 0; type == STRING && i < size && !in->source->status; i++) take_string(in);
+}
+
+static void take_array(parser *in, const char *key)
+{
+    value_type type = take_type(in, true);
+    uint64_t size = take_unsigned(in, 8);
+    if (size > MAX_HEADER_SIZE) refuse_damage(in, "an impossible length");
+    if (strncmp(key, "tokenizer.", strlen("tokenizer.")) == 0) {
+        skip_tokenizer_array(in, key, type, size);
+        return;
+    }
+    json_object *array = json_object_new_array();
+    add_value(in, in->header->metadata, key, array);
+    for (size_t i = 0; i < size && !in->source->status; i++)
+        add_value(in, array, NULL, take_scalar(in, type));
+}
+
+static void take_metadata(parser *in, uint64_t n_keys)
+{
+    json_object *metadata = in->header->metadata = json_object_new_object();
+    if (!metadata) SK_STEP(in->source, sk_out_of_memory(in->source->err));
+    for (uint64_t i = 0; i < n_keys && !in->source->status; i++) {
+        char key[MAX_KEY];
+        take_name(in, key, sizeof key);
+        if (json_object_object_get_ex(metadata, key, NULL))
+            sk_refuse(in->source, "is damaged: it repeats the key '%.64s'" SK_DOWNLOAD_AGAIN, key);
+        value_type type = take_type(in, false);
+        if (type == ARRAY)
+            take_array(in, key);
+        else
+            add_value(in, metadata, key, take_scalar(in, type));
+    }
+}
+
+static void take_entry(parser *in, sk_gguf_entry *entry)
+{
+    const uint64_t most_weights = 1ULL << 40;
+    sk_tensor *tensor = &entry->stored.tensor;
+    *tensor = (sk_tensor){.n_rows = 1, .n_cols = 1, .scale = 1, .file = in->file};
+    take_name(in, tensor->name, sizeof tensor->name);
+    uint64_t rank = take_unsigned(in, 4);
+    if (rank > 4) refuse_damage(in, "a tensor of more than four dimensions");
+    for (uint64_t i = 0; i < rank && !in->source->status; i++) {
+        uint64_t size = take_unsigned(in, 8);
+        if (!size || size > most_weights / tensor->n_cols / tensor->n_rows)
+            refuse_damage(in, "a tensor of an impossible size");
+        *(i ? &tensor->n_rows : &tensor->n_cols) *= size;
+    }
+    entry->type = (uint32_t)take_unsigned(in, 4);
+    tensor->offset = take_unsigned(in, 8);
+}
+
+static void take_signature(parser *in)
+{
+    const char *magic = in->file->size < 4 ? "    " : take(in, 4);
+    if (magic && memcmp(magic, "NINF", 4) == 0)
+        sk_refuse(in->source, "is a .ninfer file, which sankan does not read; use the GGUF file");
+    if (magic && memcmp(magic, "GGUF", 4) != 0)
+        sk_refuse(in->source, "is not a GGUF file; give a .gguf file or a Hugging Face folder");
+    uint32_t version = (uint32_t)take_unsigned(in, 4);
+    if (version == 3 << 24) sk_refuse(in->source, "is big-endian; use a little-endian file");
+    if (version != 2 && version != 3)
+        sk_refuse(in->source, "is GGUF version %u, not 2 or 3" SK_DOWNLOAD_AGAIN, version);
+}
+
+void sk_gguf_read_header(sk_source *source, const sk_file *file, sk_gguf_header *header)
+{
+    parser in = {source, file, header, 0, 0};
+    take_signature(&in);
+    uint64_t n_tensors = take_unsigned(&in, 8), n_keys = take_unsigned(&in, 8);
+    if (n_tensors > SK_MAX_TENSORS) refuse_damage(&in, "an impossible number of tensors");
+    take_metadata(&in, n_keys);
+    sk_gguf_entry *entries = sk_source_alloc(source, n_tensors, sizeof *entries);
+    for (size_t i = 0; i < n_tensors && !source->status; i++) take_entry(&in, &entries[i]);
+    if (!source->status)
+        sk_gguf_add_tensors(source, file, header->metadata, in.position, entries, n_tensors);
+    free(entries);
+}
+
+void sk_gguf_free_header(sk_gguf_header *header)
+{
+    json_object_put(header->metadata);
+    sk_buffer_free(&header->bytes);
+    *header = (sk_gguf_header){0};
+}
+
+sk_bytes sk_gguf_next_string(const sk_gguf_header *header, sk_gguf_array *array)
+{
+    const char *item = header->bytes.data + array->position;
+    uint64_t size;
+    memcpy(&size, item, sizeof size);
+    array->position += sizeof size + size;
+    return (sk_bytes){item + sizeof size, (uint32_t)size};
+}
+
+int32_t sk_gguf_next_integer(const sk_gguf_header *header, sk_gguf_array *array)
+{
+    int32_t value;
+    memcpy(&value, header->bytes.data + array->position, sizeof value);
+    array->position += sizeof value;
+    return value;
+}

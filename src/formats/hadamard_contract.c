@@ -1,0 +1,176 @@
+/* The prism.hadamard.* keys. Running a rotated file wrongly raises no error and yields garbage, so
+ * anything that is not understood is refused. */
+#include "formats/settings.h"
+
+#define PREFIX "prism.hadamard."
+#define BROKEN "has a broken Hadamard rotation: "
+#define EMBEDDING "token_embd.weight"
+
+static bool is_one_of(const char *text, const char *const *choices, size_t n_choices)
+{
+    for (size_t i = 0; i < n_choices; i++)
+        if (strcmp(text, choices[i]) == 0) return true;
+    return false;
+}
+
+/* Refuses unknown keys, and says whether there are any keys at all. */
+static bool has_contract(sk_source *source, const json_object *keys)
+{
+    static const char *const known[] = {
+        "version",      "tied_output", "block_size",  "transform",    "axis",
+        "sign_mode",    "sign_widths", "sign_values", "weight_names", "inverse_weight_names",
+        "gdn_v_grouped"};
+    bool found = false;
+    json_object_iter member;
+    json_object_object_foreachC(keys, member)
+    {
+        if (strncmp(member.key, PREFIX, strlen(PREFIX)) != 0) continue;
+        found = true;
+        if (!is_one_of(member.key + strlen(PREFIX), known, SK_COUNT(known)))
+            sk_refuse(source, "has the unknown key %.64s; it may need a newer sankan", member.key);
+    }
+    return found;
+}
+
+static void expect_text(const sk_settings *settings, const char *key, const char *expected)
+{
+    const char *text = sk_setting_text(settings, key, NULL);
+    if (strcmp(text, expected) != 0)
+        sk_refuse(settings->source,
+                  "has the unknown " PREFIX "%s '%.48s'; it may need a newer sankan", key, text);
+}
+
+static void read_sign_vector(sk_source *source, sk_setting_list values, size_t first, size_t width)
+{
+    float *signs = sk_source_alloc(source, width, sizeof *signs);
+    if (!signs) return;
+    sk_rotation *rotation = &source->checkpoint->rotation;
+    rotation->vectors[rotation->n_vectors].width = width;
+    rotation->vectors[rotation->n_vectors++].signs = signs;
+    for (size_t i = 0; i < width; i++) {
+        int64_t sign = sk_list_integer(values, first + i);
+        if (sign != 1 && sign != -1)
+            sk_refuse(source, BROKEN "sign_values holds %lld, not 1 or -1" SK_DOWNLOAD_AGAIN,
+                      (long long)sign);
+        signs[i] = (float)sign;
+    }
+}
+
+static void read_signs(const sk_settings *settings)
+{
+    sk_source *source = settings->source;
+    const sk_rotation *rotation = &source->checkpoint->rotation;
+    sk_setting_list widths = sk_setting_array(settings, "sign_widths", json_type_int);
+    sk_setting_list values = sk_setting_array(settings, "sign_values", json_type_int);
+    if (!widths.size || widths.size > SK_MAX_SIGN_VECTORS)
+        sk_refuse(source, BROKEN "sign_widths has %zu widths, not 1 to %d" SK_DOWNLOAD_AGAIN,
+                  widths.size, SK_MAX_SIGN_VECTORS);
+    size_t used = 0;
+    for (size_t i = 0; i < widths.size && !source->status; i++) {
+        int64_t width = sk_list_integer(widths, i);
+        if (width <= 0 || (size_t)width % rotation->block)
+            sk_refuse(source,
+                      BROKEN
+                      "sign_widths holds %lld, not a multiple of the block" SK_DOWNLOAD_AGAIN,
+                      (long long)width);
+        else if (sk_rotation_signs(rotation, (size_t)width))
+            sk_refuse(source, BROKEN "sign_widths repeats %lld" SK_DOWNLOAD_AGAIN,
+                      (long long)width);
+        else if ((size_t)width > values.size - used)
+            sk_refuse(source, BROKEN "sign_values is shorter than its widths" SK_DOWNLOAD_AGAIN);
+        read_sign_vector(source, values, used, (size_t)width);
+        used += (size_t)width;
+    }
+    if (used != values.size)
+        sk_refuse(source, BROKEN "sign_values is longer than its widths" SK_DOWNLOAD_AGAIN);
+}
+
+static bool may_rotate_input(const char *name)
+{
+    static const char *const kinds[] = {
+        ".attn_q.weight",    ".attn_k.weight",      ".attn_v.weight",   ".attn_qkv.weight",
+        ".attn_gate.weight", ".attn_output.weight", ".ffn_gate.weight", ".ffn_up.weight",
+        ".ffn_down.weight",  ".ssm_out.weight"};
+    if (strncmp(name, "blk.", 4) != 0) return strcmp(name, "output.weight") == 0;
+    return is_one_of(name + 4 + strspn(name + 4, "0123456789"), kinds, SK_COUNT(kinds));
+}
+
+static void mark_rotated(sk_source *source, const char *name)
+{
+    const sk_rotation *rotation = &source->checkpoint->rotation;
+    sk_stored_tensor *stored = sk_source_find_tensor(source, name);
+    if (!stored) {
+        sk_refuse(source, BROKEN "it lists %.64s, which is absent" SK_DOWNLOAD_AGAIN, name);
+        return;
+    }
+    sk_tensor *tensor = &stored->tensor;
+    if (tensor->rotated) sk_refuse(source, BROKEN "it lists %s twice" SK_DOWNLOAD_AGAIN, name);
+    if (tensor->n_cols % rotation->block)
+        sk_refuse(source, BROKEN "block_size %zu does not divide the width of %s" SK_DOWNLOAD_AGAIN,
+                  rotation->block, name);
+    if (rotation->n_vectors && !sk_rotation_signs(rotation, tensor->n_cols))
+        sk_refuse(source, BROKEN "sign_widths lacks %zu, the width of %s" SK_DOWNLOAD_AGAIN,
+                  tensor->n_cols, name);
+    tensor->rotated = true;
+}
+
+/* Returns whether the embedding is rotated. */
+static bool mark_listed_tensors(const sk_settings *settings)
+{
+    sk_source *source = settings->source;
+    sk_setting_list forward = sk_setting_array(settings, "weight_names", json_type_string);
+    sk_setting_list inverse = sk_setting_array(settings, "inverse_weight_names", json_type_string);
+    if (!forward.size)
+        sk_refuse(source, BROKEN "weight_names is absent or empty" SK_DOWNLOAD_AGAIN);
+    for (size_t i = 0; i < forward.size + inverse.size; i++) {
+        bool is_inverse = i >= forward.size;
+        const char *name =
+            is_inverse ? sk_list_text(inverse, i - forward.size) : sk_list_text(forward, i);
+        if (is_inverse ? strcmp(name, EMBEDDING) != 0 : !may_rotate_input(name))
+            sk_refuse(source, BROKEN "%sweight_names may not list %.64s" SK_DOWNLOAD_AGAIN,
+                      is_inverse ? "inverse_" : "", name);
+        mark_rotated(source, name);
+    }
+    return inverse.size > 0;
+}
+
+static void check_head(const sk_settings *settings, size_t version, bool rotated_embedding)
+{
+    sk_source *source = settings->source;
+    bool tied = sk_setting_flag(settings, "tied_output", false);
+    bool has_output = sk_source_find_tensor(source, "output.weight");
+    if (tied != (version == 2))
+        sk_refuse(source, BROKEN "tied_output must be true exactly in version 2" SK_DOWNLOAD_AGAIN);
+    if (tied && has_output)
+        sk_refuse(source, BROKEN "tied_output is set, yet output.weight exists" SK_DOWNLOAD_AGAIN);
+    if (tied && !rotated_embedding)
+        sk_refuse(source, BROKEN "tied_output needs a rotated " EMBEDDING SK_DOWNLOAD_AGAIN);
+    if (!tied && rotated_embedding && !has_output)
+        sk_refuse(source, BROKEN "version 1 needs an output.weight" SK_DOWNLOAD_AGAIN);
+}
+
+void sk_read_hadamard_contract(sk_source *source, const json_object *keys)
+{
+    if (source->status || !has_contract(source, keys)) return;
+    sk_settings settings = {source, keys, PREFIX};
+    size_t version = sk_setting_count(&settings, "version", SK_REQUIRED_COUNT);
+    if (version != 1 && version != 2)
+        sk_refuse(source, "has the unknown " PREFIX "version %zu; it may need a newer sankan",
+                  version);
+    if (source->checkpoint->shape.architecture == SK_ARCH_BITNET)
+        sk_refuse(source, BROKEN "it is not defined for BitNet" SK_USE_ANOTHER);
+    expect_text(&settings, "transform", "normalized-sylvester-walsh-hadamard");
+    expect_text(&settings, "axis", "input-last-dimension");
+    size_t block = sk_setting_count(&settings, "block_size", SK_REQUIRED_COUNT);
+    if (!block || block & (block - 1))
+        sk_refuse(source, BROKEN "block_size %zu is not a power of two" SK_DOWNLOAD_AGAIN, block);
+    if (source->status) return;
+
+    source->checkpoint->rotation.block = block;
+    if (strcmp(sk_setting_text(&settings, "sign_mode", NULL), "explicit") == 0)
+        read_signs(&settings);
+    else
+        expect_text(&settings, "sign_mode", "identity");
+    check_head(&settings, version, mark_listed_tensors(&settings));
+    source->grouped_out = sk_setting_flag(&settings, "gdn_v_grouped", false);
+}

@@ -1,0 +1,86 @@
+/* What a container's reader finds, on its way to becoming a checkpoint. A reader lists the tensors
+ * under their GGUF names, states the hyperparameters and names its conventions; sk_assemble checks
+ * them against each other and undoes the conventions.
+ *
+ * The first failure sticks and later ones are dropped, so code checks `status` only where going on
+ * would be unsafe or slow. */
+#pragma once
+
+#include "base/json.h"
+#include "formats/checkpoint.h"
+
+enum { SK_MAX_LAYERS = 1024, SK_MAX_TENSORS = 1 << 16, SK_MAX_FILES = 1024 };
+
+/* The remedies that end most refusals. */
+#define SK_DOWNLOAD_AGAIN "; download it again"
+#define SK_USE_ANOTHER "; use another model"
+
+typedef struct {
+    sk_tensor tensor;
+    char unreadable_type[16]; /* empty when `tensor.packing` holds */
+    bool used;
+} sk_stored_tensor;
+
+typedef struct {
+    enum { SK_ROPE_PLAIN, SK_ROPE_LINEAR, SK_ROPE_YARN, SK_ROPE_LLAMA3 } kind;
+    double base, factor, original_context;
+    /* Frequencies that turn more than `fast` times in the original context are kept; those that
+     * turn fewer than `slow` times are divided by `factor`. */
+    double fast, slow;
+    double magnitude;   /* 0 for the kind's own */
+    size_t sections[3]; /* how many frequencies follow the time, the row and the column */
+} sk_rope_settings;
+
+typedef struct {
+    sk_checkpoint *checkpoint;
+    const char *path; /* what refusals name */
+    sankan_status status;
+    sankan_error *err;
+
+    sk_buffer tensors; /* sk_stored_tensor */
+    sk_rope_settings rope;
+    bool recurrent[SK_MAX_LAYERS];
+    bool needs_output; /* the embedding may not stand in for the head */
+
+    bool tiled_heads;     /* DeltaNet value head h belongs to key head h % key heads */
+    bool grouped_out;     /* but not in the columns of a rotated ssm_out */
+    bool adjacent_pairs;  /* RoPE pairs element 2i with 2i + 1 */
+    bool norms_less_one;  /* all but ssm_norm */
+    bool decay_logarithm; /* ssm_a holds A_log */
+} sk_source;
+
+/* Fails with "<file name> <message>". */
+void sk_refuse(sk_source *source, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Zeroed memory, or NULL after recording the failure. */
+void *sk_source_alloc(sk_source *source, size_t n, size_t size);
+char *sk_source_copy_text(sk_source *source, const char *text);
+
+/* Records the status of a call that was given `source->err`, unless something failed before. */
+#define SK_STEP(source, call) ((source)->status = (source)->status ? (source)->status : (call))
+
+/* Opens one of the checkpoint's weight files. Refuses those that are empty, web pages or Git LFS
+ * pointers, as failed downloads are. */
+const sk_file *sk_source_open_file(sk_source *source, const char *path);
+
+sk_stored_tensor *sk_source_tensors(const sk_source *source, size_t *n_tensors);
+void sk_source_add_tensor(sk_source *source, const sk_stored_tensor *stored);
+
+/* Ends the listing and refuses repeated names. Only then can tensors be found. */
+void sk_source_index_tensors(sk_source *source);
+sk_stored_tensor *sk_source_find_tensor(const sk_source *source, const char *name);
+
+/* All of a tensor as finite floats, to be freed, or NULL. */
+float *sk_source_read_floats(sk_source *source, const sk_tensor *tensor);
+
+/* The readers. */
+void sk_read_gguf(sk_source *source);
+void sk_read_huggingface(sk_source *source, const char *folder);
+
+/* Checks the prism.hadamard.* members of `keys`, if any, and marks the tensors that they list. */
+void sk_read_hadamard_contract(sk_source *source, const json_object *keys);
+
+/* Fills the checkpoint's RoPE tables. `divisors` is NULL or one per frequency. */
+void sk_build_rope(sk_source *source, const float *divisors);
+
+void sk_assemble(sk_source *source);

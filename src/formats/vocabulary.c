@@ -1,0 +1,183 @@
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "formats/vocabulary_builder.h"
+
+void sk_vocabulary_free(sk_vocabulary *vocabulary)
+{
+    for (size_t i = 0; i < vocabulary->n_split_patterns; i++) free(vocabulary->split_patterns[i]);
+    free(vocabulary->tokens);
+    free(vocabulary->kinds);
+    free(vocabulary->merges);
+    free(vocabulary->chat_template);
+    free(vocabulary->storage);
+    *vocabulary = (sk_vocabulary){0};
+}
+
+/* GPT-2 spells printable bytes as themselves and the other 68, in order, as U+0100 on. Returns -1
+ * for a code point that spells nothing. */
+static int spelled_byte(unsigned code)
+{
+    if (code < 0x100)
+        return code > 0x20 && (code < 0x7f || code > 0xa0) && code != 0xad ? (int)code : -1;
+    unsigned index = code - 0x100;
+    if (index <= 0x20) return (int)index;
+    if (index <= 0x42) return (int)(index - 0x21 + 0x7f);
+    return index == 0x43 ? 0xad : -1;
+}
+
+/* Writes at most text.size bytes. Text that is not in GPT-2's spelling stands for itself. */
+static uint32_t unspell(sk_bytes text, char *bytes)
+{
+    const uint8_t *in = (const uint8_t *)text.data, *end = in + text.size;
+    uint32_t size = 0;
+    while (in < end) {
+        unsigned code = *in++;
+        if (code >= 0x80) {
+            bool two_bytes = code >= 0xc2 && code <= 0xdf && in < end && (*in & 0xc0) == 0x80;
+            code = two_bytes ? (code & 0x1f) << 6 | (*in++ & 0x3fU) : 0;
+        }
+        int byte = spelled_byte(code);
+        if (byte < 0) {
+            memcpy(bytes, text.data, text.size);
+            return text.size;
+        }
+        bytes[size++] = (char)byte;
+    }
+    return size;
+}
+
+sk_vocabulary_builder sk_vocabulary_begin(sk_source *source, size_t text_size)
+{
+    sk_vocabulary *vocabulary = &source->checkpoint->vocabulary;
+    size_t n = vocabulary->n_tokens = source->checkpoint->shape.n_vocab;
+    vocabulary->tokens = sk_source_alloc(source, n, sizeof *vocabulary->tokens);
+    vocabulary->kinds = sk_source_alloc(source, n, sizeof *vocabulary->kinds);
+    vocabulary->storage = sk_source_alloc(source, text_size, 1);
+    for (size_t i = 0; i < n && !source->status; i++) {
+        vocabulary->tokens[i].data = vocabulary->storage;
+        vocabulary->kinds[i] = SK_TOKEN_UNUSED;
+    }
+    /* Seeded, so that no file can be made to collide. Nothing that is built depends on it. */
+    return (sk_vocabulary_builder){source, vocabulary, .seed = (uint64_t)(sk_now() * 1e9)};
+}
+
+void sk_vocabulary_set_token(sk_vocabulary_builder *builder, int64_t id, sk_bytes text,
+                             sk_token_kind kind)
+{
+    sk_vocabulary *vocabulary = builder->vocabulary;
+    if (id < 0 || (size_t)id >= vocabulary->n_tokens)
+        sk_refuse(builder->source,
+                  "has token %lld, but the model has only %zu; use the tokenizer made for it",
+                  (long long)id, vocabulary->n_tokens);
+    if (builder->source->status || kind == SK_TOKEN_UNUSED || !text.size) return;
+    char *bytes = vocabulary->storage + builder->storage_used;
+    uint32_t size = text.size;
+    if (kind == SK_TOKEN_NORMAL)
+        size = unspell(text, bytes);
+    else
+        memcpy(bytes, text.data, size);
+    builder->storage_used += size;
+    vocabulary->tokens[id] = (sk_bytes){bytes, size};
+    vocabulary->kinds[id] = (uint8_t)kind;
+}
+
+/* The slot that holds the token with these bytes, or the empty one where it would go. */
+static uint32_t *find_slot(const sk_vocabulary_builder *builder, const char *bytes, size_t size)
+{
+    for (size_t i = XXH3_64bits_withSeed(bytes, size, builder->seed);; i++) {
+        uint32_t *slot = &builder->slots[i & builder->slot_mask];
+        if (!*slot) return slot;
+        sk_bytes token = builder->vocabulary->tokens[*slot - 1];
+        if (token.size == size && memcmp(token.data, bytes, size) == 0) return slot;
+    }
+}
+
+static int32_t find_token(const sk_vocabulary_builder *builder, const char *bytes, size_t size)
+{
+    return builder->slots ? (int32_t)*find_slot(builder, bytes, size) - 1 : SK_NO_TOKEN;
+}
+
+int32_t sk_vocabulary_find(const sk_vocabulary_builder *builder, const char *text)
+{
+    return find_token(builder, text, strlen(text));
+}
+
+void sk_vocabulary_begin_merges(sk_vocabulary_builder *builder, size_t n_merges)
+{
+    sk_vocabulary *vocabulary = builder->vocabulary;
+    size_t n_slots = 1;
+    while (n_slots < 3 * vocabulary->n_tokens) n_slots *= 2;
+    vocabulary->merges = sk_source_alloc(builder->source, n_merges, sizeof *vocabulary->merges);
+    builder->slots = sk_source_alloc(builder->source, n_slots, sizeof *builder->slots);
+    builder->slot_mask = n_slots - 1;
+    for (size_t id = 0; builder->slots && id < vocabulary->n_tokens; id++) {
+        if (vocabulary->kinds[id] == SK_TOKEN_UNUSED) continue;
+        uint32_t *slot =
+            find_slot(builder, vocabulary->tokens[id].data, vocabulary->tokens[id].size);
+        /* Where two tokens have the same bytes, merges mean the normal one. */
+        if (!*slot || vocabulary->kinds[*slot - 1] != SK_TOKEN_NORMAL) *slot = (uint32_t)id + 1;
+    }
+}
+
+void sk_vocabulary_add_merge(sk_vocabulary_builder *builder, sk_bytes left, sk_bytes right)
+{
+    sk_source *source = builder->source;
+    sk_buffer_truncate(&builder->joined, 0);
+    char *bytes = sk_buffer_extend(&builder->joined, (size_t)left.size + right.size);
+    if (!bytes) SK_STEP(source, sk_out_of_memory(source->err));
+    if (source->status) return;
+    size_t left_size = unspell(left, bytes), right_size = unspell(right, bytes + left_size);
+    struct sk_merge merge = {find_token(builder, bytes, left_size),
+                             find_token(builder, bytes + left_size, right_size),
+                             find_token(builder, bytes, left_size + right_size)};
+    sk_vocabulary *vocabulary = builder->vocabulary;
+    if (merge.left == SK_NO_TOKEN || merge.right == SK_NO_TOKEN || merge.merged == SK_NO_TOKEN)
+        sk_refuse(source, "is damaged: merge %zu is not made of its tokens" SK_DOWNLOAD_AGAIN,
+                  vocabulary->n_merges);
+    vocabulary->merges[vocabulary->n_merges++] = merge;
+}
+
+void sk_vocabulary_add_merge_line(sk_vocabulary_builder *builder, sk_bytes line)
+{
+    const char *space = memchr(line.data, ' ', line.size);
+    sk_bytes left = {line.data, space ? (uint32_t)(space - line.data) : line.size};
+    sk_bytes right = space ? (sk_bytes){space + 1, line.size - left.size - 1} : (sk_bytes){"", 0};
+    sk_vocabulary_add_merge(builder, left, right);
+}
+
+void sk_vocabulary_add_pattern(sk_vocabulary_builder *builder, const char *pattern)
+{
+    sk_vocabulary *vocabulary = builder->vocabulary;
+    if (vocabulary->n_split_patterns == SK_MAX_SPLIT_PATTERNS)
+        sk_refuse(builder->source, "splits text in more than %d steps" SK_USE_ANOTHER,
+                  SK_MAX_SPLIT_PATTERNS);
+    char *copy = sk_source_copy_text(builder->source, pattern);
+    if (copy) vocabulary->split_patterns[vocabulary->n_split_patterns++] = copy;
+}
+
+void sk_vocabulary_add_end_token(sk_vocabulary_builder *builder, int64_t id)
+{
+    sk_vocabulary *vocabulary = builder->vocabulary;
+    if (id < 0 || (size_t)id >= vocabulary->n_tokens) return;
+    for (size_t i = 0; i < vocabulary->n_end_tokens; i++)
+        if (vocabulary->end_tokens[i] == id) return;
+    if (vocabulary->n_end_tokens < SK_MAX_END_TOKENS)
+        vocabulary->end_tokens[vocabulary->n_end_tokens++] = (int32_t)id;
+    else
+        sk_refuse(builder->source, "has more than %d end tokens" SK_USE_ANOTHER, SK_MAX_END_TOKENS);
+}
+
+void sk_vocabulary_finish(sk_vocabulary_builder *builder)
+{
+    static const char *const turn_ends[] = {"<|im_end|>", "<|endoftext|>", "<|eot_id|>",
+                                            "<|eom_id|>", "<|end_of_text|>"};
+    sk_vocabulary *vocabulary = builder->vocabulary;
+    sk_vocabulary_add_end_token(builder, vocabulary->eos);
+    for (size_t i = 0; i < SK_COUNT(turn_ends); i++)
+        sk_vocabulary_add_end_token(builder, sk_vocabulary_find(builder, turn_ends[i]));
+    vocabulary->add_bos &= vocabulary->bos != SK_NO_TOKEN;
+    free(builder->slots);
+    sk_buffer_free(&builder->joined);
+}
