@@ -35,3 +35,11 @@ function(sankan_tier_sources)
     sankan_build_sources(${tier} ${ARGN})
   endforeach()
 endfunction()
+
+target_sources(sankan_core PRIVATE mixers.c mixers/attention.c mixers/best.c mixers/deltanet.c)
+foreach(build c avx2 avx2_vnni avx512 avx512_vnni neon)
+  if(build STREQUAL "c" OR DEFINED flags_${build})
+    sankan_build_sources(${build} mixers/kernels.c mixers/attention_kernel.c mixers/best_kernel.c
+                         mixers/deltanet_kernel.c mixers/kv_cache_kernel.c)
+  endif()
+endforeach()

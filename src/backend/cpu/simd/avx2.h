@@ -95,3 +95,19 @@ SK_INLINE sk_ints sk_dot4(sk_ints sums, sk_ints a, sk_ints b)
     return sums + (sk_ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 #endif
 }
+
+#ifdef __AVXVNNI__
+enum { SK_DOT_MAX_UNSIGNED = 255, SK_SIGNED_DOT_BIAS = 128 };
+#else
+enum { SK_DOT_MAX_UNSIGNED = 127, SK_SIGNED_DOT_BIAS = 0 };
+#endif
+
+SK_INLINE sk_ints sk_signed_dot4(sk_ints sums, sk_ints a, sk_ints b)
+{
+#ifdef __AVXVNNI__
+    return sk_dot4(sums, (sk_ints)((sk_bits)a ^ 0x80808080), b);
+#else
+    return sk_dot4(sums, (sk_ints)_mm256_abs_epi8((__m256i)a),
+                   (sk_ints)_mm256_sign_epi8((__m256i)b, (__m256i)a));
+#endif
+}

@@ -94,3 +94,20 @@ SK_INLINE sk_ints sk_dot4(sk_ints sums, sk_ints a, sk_ints b)
     return sums + (sk_ints)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
 #endif
 }
+
+#ifdef __AVX512VNNI__
+enum { SK_DOT_MAX_UNSIGNED = 255, SK_SIGNED_DOT_BIAS = 128 };
+#else
+enum { SK_DOT_MAX_UNSIGNED = 127, SK_SIGNED_DOT_BIAS = 0 };
+#endif
+
+SK_INLINE sk_ints sk_signed_dot4(sk_ints sums, sk_ints a, sk_ints b)
+{
+#ifdef __AVX512VNNI__
+    return sk_dot4(sums, (sk_ints)((sk_bits)a ^ 0x80808080), b);
+#else
+    __m512i flipped = _mm512_mask_sub_epi8((__m512i)b, _mm512_movepi8_mask((__m512i)a),
+                                           _mm512_setzero_si512(), (__m512i)b);
+    return sk_dot4(sums, (sk_ints)_mm512_abs_epi8((__m512i)a), (sk_ints)flipped);
+#endif
+}

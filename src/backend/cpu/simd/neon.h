@@ -85,3 +85,10 @@ SK_INLINE sk_ints sk_dot4(sk_ints sums, sk_ints a, sk_ints b)
 {
     return (sk_ints)vdotq_s32((int32x4_t)sums, (int8x16_t)a, (int8x16_t)b);
 }
+
+enum { SK_DOT_MAX_UNSIGNED = 127, SK_SIGNED_DOT_BIAS = 0 };
+
+SK_INLINE sk_ints sk_signed_dot4(sk_ints sums, sk_ints a, sk_ints b)
+{
+    return sk_dot4(sums, a, b);
+}

@@ -88,3 +88,12 @@ SK_INLINE sk_ints sk_dot4(sk_ints sums, sk_ints a, sk_ints b)
     SK_UNROLLED (i, 4) sums += (a >> 8 * i & 0xff) * ((sk_ints)((sk_bits)b << (24 - 8 * i)) >> 24);
     return sums;
 }
+
+enum { SK_DOT_MAX_UNSIGNED = 255, SK_SIGNED_DOT_BIAS = 0 };
+
+SK_INLINE sk_ints sk_signed_dot4(sk_ints sums, sk_ints a, sk_ints b)
+{
+    SK_UNROLLED (i, 4)
+        sums += ((sk_ints)((sk_bits)a << 8 * i) >> 24) * ((sk_ints)((sk_bits)b << 8 * i) >> 24);
+    return sums;
+}

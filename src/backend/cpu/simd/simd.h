@@ -15,8 +15,9 @@
  *   sk_partner(x, distance)     lane i gets lane i ^ distance, a constant power of two
  *   sk_lookup(table, indices)   each byte, below 16, picks from the 16 bytes at `table`
  *   sk_dot4(sums, a, b)         adds to each lane the products of its four bytes: a's unsigned,
- *                               b's signed. Exact if no product exceeds 2^14 in size; NEON
- *                               also needs a's below 128.
+ *                               b's signed. Exact for a's up to SK_DOT_MAX_UNSIGNED
+ *   sk_signed_dot4(sums, a, b)  the same for a + SK_SIGNED_DOT_BIAS, where a's bytes are signed
+ *                               too and b's above -128. Cheapest when a is the one reused
  *
  * No load or store needs alignment. */
 #pragma once

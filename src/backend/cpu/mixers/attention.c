@@ -1,0 +1,137 @@
+#include "attention.h"
+
+enum { TASKS_PER_THREAD = 8 };
+
+size_t sk_mixers_page_size(const sk_attention_shape *shape)
+{
+    return shape->n_kv_heads * sk_tile_size(shape->kv_type, shape->head_width);
+}
+
+size_t sk_mixers_tail_size(const sk_step_limits *limits)
+{
+    const sk_attention_shape *shape = &limits->attention;
+    if (shape->kv_type != SK_KV_INT4) return 0;
+    return sk_tail_ring_pages(limits) * shape->n_kv_heads *
+           sk_tile_size(SK_KV_F16, shape->head_width);
+}
+
+static size_t count_spans(size_t n_pages)
+{
+    size_t n = 0;
+    for (size_t page = 0; page < n_pages; page = sk_span_end(page)) n++;
+    return n;
+}
+
+typedef struct {
+    size_t max_spans;
+    size_t spans, runs, groups, splits, size; /* offsets; the workspaces come first */
+} scratch_layout;
+
+static scratch_layout lay_out(const sk_step_limits *limits, size_t n_threads)
+{
+    const sk_attention_shape *shape = &limits->attention;
+    /* With more rows than this, whole groups keep the threads busy. */
+    size_t split_rows = sk_min(limits->n_rows, sk_max(8, n_threads));
+    size_t n_spans = count_spans(sk_div_up(limits->n_positions, SK_PAGE_POSITIONS));
+    size_t row_groups = shape->n_kv_heads + shape->n_heads / SK_GROUP_QUERIES;
+    size_t max_groups = limits->n_rows * row_groups + TASKS_PER_THREAD * n_threads;
+
+    scratch_layout layout = {.max_spans = split_rows * shape->n_heads * n_spans};
+    layout.spans = n_threads * sizeof(sk_attention_workspace);
+    layout.runs = layout.spans + layout.max_spans * sizeof(sk_mixture);
+    layout.groups = layout.runs + limits->n_rows * sizeof(sk_run);
+    layout.splits = layout.groups + max_groups * sizeof(sk_group);
+    layout.size = layout.splits + limits->n_rows * shape->n_heads * sizeof(sk_split_query);
+    return layout;
+}
+
+size_t sk_attention_scratch_size(const sk_step_limits *limits, size_t n_threads)
+{
+    return lay_out(limits, n_threads).size;
+}
+
+/* Returns the step's cost, in pages read by a query. */
+static size_t plan_runs(sk_attention_job *job, const sk_batch *batch)
+{
+    size_t cost = 0;
+    for (size_t i = 0; i < batch->n_segments; i++) {
+        const sk_segment *segment = &batch->segments[i];
+        for (size_t done = 0; done < segment->n_rows;) {
+            size_t position = segment->length + done;
+            size_t room = SK_PAGE_POSITIONS - position % SK_PAGE_POSITIONS;
+            sk_run run = {segment, segment->first_row + done, sk_min(room, segment->n_rows - done),
+                          position};
+            job->runs[job->n_runs++] = run;
+            cost += run.n_rows * job->attention->shape.n_heads * sk_run_pages(&run);
+            done += run.n_rows;
+        }
+    }
+    return cost;
+}
+
+/* Adds the group as one task, or as several of at least `task_cost` each but for the last. */
+static void plan_group(sk_attention_job *job, sk_group group, size_t task_cost)
+{
+    size_t n_pages = group.end_page;
+    size_t task_pages = sk_div_up(task_cost, group.n_queries);
+    size_t n_spans = n_pages > task_pages ? count_spans(n_pages) : 1;
+    if (n_spans == 1 || job->n_spans + n_spans * group.n_queries > job->max_spans) {
+        job->groups[job->n_groups++] = group;
+        return;
+    }
+    for (size_t query = 0; query < group.n_queries; query++)
+        job->splits[job->n_splits++] =
+            (sk_split_query){&job->groups[job->n_groups], query, n_spans};
+    for (size_t page = 0; page < n_pages;) {
+        group.first_page = page;
+        group.spans = job->spans + job->n_spans;
+        for (; page < sk_min(n_pages, group.first_page + task_pages); page = sk_span_end(page))
+            job->n_spans += group.n_queries;
+        group.end_page = sk_min(page, n_pages);
+        job->groups[job->n_groups++] = group;
+    }
+}
+
+/* Head by head, so that a head's tiles stay in cache; and the deepest rows of a prompt first. */
+static void plan_groups(sk_attention_job *job, size_t task_cost)
+{
+    const sk_attention_shape *shape = &job->attention->shape;
+    for (size_t kv_head = 0; kv_head < shape->n_kv_heads; kv_head++) {
+        for (size_t i = job->n_runs; i-- > 0;) {
+            const sk_run *run = &job->runs[i];
+            size_t n_queries = run->n_rows * (shape->n_heads / shape->n_kv_heads);
+            for (size_t first = 0; first < n_queries; first += SK_GROUP_QUERIES) {
+                sk_group group = {.run = run,
+                                  .kv_head = kv_head,
+                                  .first_query = first,
+                                  .n_queries = sk_min(SK_GROUP_QUERIES, n_queries - first),
+                                  .end_page = sk_run_pages(run)};
+                plan_group(job, group, task_cost);
+            }
+        }
+    }
+}
+
+void sk_mixers_attend(const sk_mixers *mixers, const sk_attention *attention)
+{
+    size_t n_threads = sk_pool_size(mixers->pool);
+    scratch_layout layout = lay_out(mixers->limits, n_threads);
+    char *scratch = mixers->scratch;
+    sk_attention_job job = {
+        .attention = attention,
+        .ring_pages = sk_tail_ring_pages(mixers->limits),
+        .workspaces = mixers->scratch,
+        .runs = (sk_run *)(scratch + layout.runs),
+        .groups = (sk_group *)(scratch + layout.groups),
+        .splits = (sk_split_query *)(scratch + layout.splits),
+        .spans = (sk_mixture *)(scratch + layout.spans),
+        .max_spans = layout.max_spans,
+    };
+    size_t cost = plan_runs(&job, mixers->batch);
+    plan_groups(&job, n_threads == 1 ? cost : sk_div_up(cost, TASKS_PER_THREAD * n_threads));
+
+    const sk_mixer_kernels *kernels = mixers->kernels;
+    sk_pool_run(mixers->pool, job.n_runs * attention->shape.n_kv_heads, kernels->cache_run, &job);
+    sk_pool_run(mixers->pool, job.n_groups, kernels->attend_group, &job);
+    if (job.n_splits) sk_pool_run(mixers->pool, job.n_splits, kernels->merge_query, &job);
+}

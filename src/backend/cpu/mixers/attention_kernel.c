@@ -1,0 +1,285 @@
+/* A group of queries against its tiles: scores, weights, weighted values, page by page. */
+#include <float.h>
+
+#include "head.h"
+#include "tile_product.h"
+
+enum { PAGE_VECTORS = SK_PAGE_POSITIONS / SK_LANES };
+
+/* A mixture's reference follows the scores only when they pass it by this much. Floats have the
+ * range, and rescaling becomes rare. */
+#define HEADROOM 16.0F
+
+typedef struct {
+    const sk_attention_job *job;
+    const sk_group *group;
+    sk_attention_workspace *work;
+    size_t width, heads_per_row;
+} reader;
+
+static reader make_reader(const sk_attention_job *job, const sk_group *group, size_t thread)
+{
+    const sk_attention_shape *shape = &job->attention->shape;
+    return (reader){job, group, &job->workspaces[thread], shape->head_width,
+                    shape->n_heads / shape->n_kv_heads};
+}
+
+static size_t row_in_run(const reader *r, size_t query)
+{
+    return (r->group->first_query + query) / r->heads_per_row;
+}
+
+/* Where a query lies in the operation's `query`, `gate` and `output`. */
+static size_t query_offset(const reader *r, size_t query)
+{
+    const sk_group *group = r->group;
+    size_t row = group->run->first_row + row_in_run(r, query);
+    size_t head =
+        group->kv_head * r->heads_per_row + (group->first_query + query) % r->heads_per_row;
+    return (row * r->job->attention->shape.n_heads + head) * r->width;
+}
+
+/* How many of its own page's positions a query sees. */
+static size_t own_positions(const reader *r, size_t query)
+{
+    return r->group->run->first_position % SK_PAGE_POSITIONS + row_in_run(r, query) + 1;
+}
+
+/* Scores come out in powers of two. */
+static void prepare_queries(const reader *r)
+{
+    const sk_attention *attention = r->job->attention;
+    sk_attention_workspace *work = r->work;
+    for (size_t i = 0; i < r->group->n_queries; i++) {
+        if (i + 4 < r->group->n_queries)
+            sk_head_prefetch(attention->query + query_offset(r, i + 4), r->width);
+        sk_head_position(work->queries[i], attention->query + query_offset(r, i),
+                         attention->query_norm, SK_LOG2_E / sqrtf((float)r->width), attention,
+                         r->group->run->first_row + row_in_run(r, i));
+        if (!sk_kv_is_integer(attention->shape.kv_type)) continue;
+        sk_head_hadamard(work->queries[i], r->width);
+        work->query_scales[i] = sk_head_to_int8(work->query_codes[i], work->queries[i], r->width);
+        int32_t sum = 0;
+        for (size_t j = 0; j < r->width; j++) sum += work->query_codes[i][j];
+        work->query_offsets[i] = -SK_SIGNED_DOT_BIAS * sum;
+    }
+}
+
+static void raise_reference(sk_mixture *mixture, float reference, size_t width)
+{
+    sk_floats factor = sk_exp2(sk_splat(mixture->reference - reference));
+    for (size_t i = 0; i < width; i += SK_LANES)
+        sk_store(mixture->values + i, sk_load(mixture->values + i) * factor);
+    sk_store(mixture->weights, sk_load(mixture->weights) * factor);
+    mixture->reference = reference;
+}
+
+static void merge(sk_mixture *total, const sk_mixture *span, size_t width)
+{
+    if (span->reference > total->reference) raise_reference(total, span->reference, width);
+    sk_floats factor = sk_exp2(sk_splat(span->reference - total->reference));
+    for (size_t i = 0; i < width; i += SK_LANES)
+        sk_store(total->values + i,
+                 sk_fma(sk_load(span->values + i), factor, sk_load(total->values + i)));
+    sk_store(total->weights, sk_fma(sk_load(span->weights), factor, sk_load(total->weights)));
+}
+
+static void write_output(const reader *r, size_t query, sk_mixture *total)
+{
+    const sk_attention *attention = r->job->attention;
+    if (sk_kv_is_integer(attention->shape.kv_type)) sk_head_hadamard(total->values, r->width);
+    float scale = 1 / sk_sum(sk_load(total->weights));
+    size_t offset = query_offset(r, query);
+    for (size_t i = 0; i < r->width; i += SK_LANES) {
+        sk_floats x = sk_load(total->values + i) * scale;
+        if (attention->gate) x *= sk_sigmoid(sk_load(attention->gate + offset + i));
+        sk_store(attention->output + offset + i, x);
+    }
+}
+
+/* Turns each query's scores into weights. For integer tiles these include the values' scales.
+ * Positions that a query may not see can hold anything, so they are replaced, not multiplied. */
+SK_INLINE void weigh(const reader *r, const sk_tile *tile, sk_mixture *mixtures, bool integer,
+                     bool own_page)
+{
+    for (size_t query = 0; query < r->group->n_queries; query++) {
+        float *row = r->work->scores[query];
+        sk_mixture *mixture = &mixtures[query];
+        int32_t n_seen = own_page ? (int32_t)own_positions(r, query) : SK_PAGE_POSITIONS;
+        sk_floats scores[PAGE_VECTORS];
+        sk_ints seen[PAGE_VECTORS];
+        sk_floats top = sk_splat(-FLT_MAX);
+        SK_UNROLLED (v, PAGE_VECTORS) {
+            scores[v] = sk_load(row + v * SK_LANES);
+            if (integer) scores[v] *= sk_load(tile->key_scales + v * SK_LANES);
+            seen[v] = sk_lane_numbers() + (int32_t)(v * SK_LANES) < n_seen;
+            if (own_page) scores[v] = sk_select(seen[v], scores[v], sk_splat(-INFINITY));
+            top = sk_larger(top, scores[v]);
+        }
+        if (sk_any(top > mixture->reference + HEADROOM))
+            raise_reference(mixture, sk_largest(top), r->width);
+
+        float reference = mixture->reference;
+        sk_floats sum = sk_load(mixture->weights);
+        SK_UNROLLED (v, PAGE_VECTORS) {
+            sk_floats weights = sk_exp2(scores[v] - reference);
+            sum += weights;
+            if (integer) weights *= sk_load(tile->value_scales + v * SK_LANES);
+            if (integer && own_page) weights = sk_select(seen[v], weights, sk_splat(0));
+            sk_store(row + v * SK_LANES, weights);
+        }
+        sk_store(mixture->weights, sum);
+    }
+}
+
+/* Rounds each query's weights to unsigned bytes. With `keep_rest` they are rounded down, and
+ * what is left of them stays for a second product. */
+SK_INLINE void round_weights(const reader *r, bool keep_rest)
+{
+    sk_attention_workspace *work = r->work;
+    for (size_t query = 0; query < r->group->n_queries; query++) {
+        sk_floats peaks = sk_splat(SK_TINY);
+        SK_UNROLLED (v, PAGE_VECTORS)
+            peaks = sk_larger(peaks, sk_load(work->scores[query] + v * SK_LANES));
+        work->weight_scales[query] = sk_largest(peaks) * (1.0F / SK_DOT_MAX_UNSIGNED);
+    }
+    for (size_t query = 0; query < r->group->n_queries; query++) {
+        float scale = work->weight_scales[query];
+        float inverse = 1 / scale;
+        SK_UNROLLED (v, PAGE_VECTORS) {
+            float *weights = work->scores[query] + v * SK_LANES;
+            sk_floats exact = sk_load(weights) * inverse;
+            sk_ints codes = keep_rest ? __builtin_convertvector(exact, sk_ints) : sk_round(exact);
+            sk_store_i8(work->weight_codes[query] + v * SK_LANES, codes);
+            if (keep_rest) sk_store(weights, (exact - sk_to_floats(codes)) * scale);
+        }
+    }
+}
+
+static const char *unfold(const reader *r, const char *nibbles)
+{
+    size_t size = sk_tile_matrix_size(SK_KV_INT4, r->width);
+    int8_t *codes = r->work->unfolded;
+    for (size_t i = 0; i < size; i += sizeof(sk_ints)) {
+        sk_ints pairs = sk_load_ints(nibbles + i);
+        sk_store_ints(codes + i, sk_lookup(sk_int4_levels, pairs & 0x0f0f0f0f));
+        sk_store_ints(codes + size + i, sk_lookup(sk_int4_levels, pairs >> 4 & 0x0f0f0f0f));
+    }
+    return (const char *)codes;
+}
+
+static void multiply(sk_kv_type type, sk_side side, const sk_product *product)
+{
+    if (side == SK_SCORES) {
+        if (type == SK_KV_F32) sk_tile_product(SK_KV_F32, SK_SCORES, *product);
+        if (type == SK_KV_F16) sk_tile_product(SK_KV_F16, SK_SCORES, *product);
+        if (sk_kv_is_integer(type)) sk_tile_product(SK_KV_INT8, SK_SCORES, *product);
+    } else {
+        if (type == SK_KV_F32) sk_tile_product(SK_KV_F32, SK_VALUES, *product);
+        if (type == SK_KV_F16) sk_tile_product(SK_KV_F16, SK_VALUES, *product);
+        if (sk_kv_is_integer(type)) sk_tile_product(SK_KV_INT8, SK_VALUES, *product);
+    }
+}
+
+static sk_tile tile_of(const reader *r, size_t page)
+{
+    const sk_run *run = r->group->run;
+    bool exact = r->job->attention->shape.kv_type == SK_KV_INT4 &&
+                 page + SK_TAIL_PAGES + 1 >= sk_run_pages(run);
+    return (exact ? sk_tail_tile : sk_page_tile)(r->job, run, page, r->group->kv_head);
+}
+
+static void attend_page(const reader *r, size_t page, sk_mixture *mixtures)
+{
+    size_t n_queries = r->group->n_queries;
+    size_t n_pages = sk_run_pages(r->group->run);
+    bool own_page = page + 1 == n_pages;
+    size_t n_positions = own_page ? own_positions(r, n_queries - 1) : SK_PAGE_POSITIONS;
+    sk_tile tile = tile_of(r, page);
+    sk_tile next = tile_of(r, sk_min(page + 1, r->group->end_page - 1));
+    bool integer = sk_kv_is_integer(tile.type);
+    size_t per_element = integer ? 4 : 1;
+    size_t half = sk_tile_size(next.type, r->width) / 2;
+
+    sk_product product = {
+        .work = r->work,
+        .mixtures = mixtures,
+        .n_rows = n_queries,
+        .matrix = tile.type == SK_KV_INT4 ? unfold(r, tile.keys) : tile.keys,
+        .depth = r->width / per_element,
+        .n_cols = n_positions,
+        .pitch = SK_PAGE_POSITIONS,
+        .ahead = next.values + half,
+        .ahead_size = half,
+    };
+    multiply(tile.type, SK_SCORES, &product);
+
+    if (own_page) {
+        weigh(r, &tile, mixtures, integer, true);
+    } else if (integer) {
+        weigh(r, &tile, mixtures, true, false);
+    } else {
+        weigh(r, &tile, mixtures, false, false);
+    }
+
+    product.matrix = tile.type == SK_KV_INT4 ? unfold(r, tile.values) : tile.values;
+    product.depth = sk_div_up(n_positions, per_element);
+    product.n_cols = product.pitch = r->width;
+    product.ahead = next.values;
+    /* The first page and the newest hold a few large weights beside many small ones that still
+     * count, so their weights get two bytes. */
+    if (integer && (page == 0 || page + 2 >= n_pages)) {
+        round_weights(r, true);
+        multiply(tile.type, SK_VALUES, &product);
+    }
+    if (integer) round_weights(r, false);
+    multiply(tile.type, SK_VALUES, &product);
+}
+
+static void attend_span(const reader *r, size_t first_page, sk_mixture *mixtures)
+{
+    for (size_t query = 0; query < r->group->n_queries; query++) {
+        sk_mixture *mixture = &mixtures[query];
+        memset(mixture->values, 0, r->width * sizeof(float));
+        sk_store(mixture->weights, sk_splat(0));
+        mixture->reference = -FLT_MAX;
+    }
+    size_t end_page = sk_min(sk_span_end(first_page), r->group->end_page);
+    for (size_t page = first_page; page < end_page; page++) attend_page(r, page, mixtures);
+}
+
+void SK_TIERED(sk_attend_group)(void *context, size_t index, size_t thread)
+{
+    const sk_attention_job *job = context;
+    const sk_group *group = &job->groups[index];
+    reader r = make_reader(job, group, thread);
+    prepare_queries(&r);
+
+    if (group->spans) {
+        sk_mixture *span = group->spans;
+        for (size_t page = group->first_page; page < group->end_page; page = sk_span_end(page)) {
+            attend_span(&r, page, span);
+            span += group->n_queries;
+        }
+        return;
+    }
+    attend_span(&r, 0, r.work->total);
+    for (size_t page = sk_span_end(0); page < group->end_page; page = sk_span_end(page)) {
+        attend_span(&r, page, r.work->span);
+        for (size_t query = 0; query < group->n_queries; query++)
+            merge(&r.work->total[query], &r.work->span[query], r.width);
+    }
+    for (size_t query = 0; query < group->n_queries; query++)
+        write_output(&r, query, &r.work->total[query]);
+}
+
+void SK_TIERED(sk_merge_query)(void *context, size_t index, size_t thread)
+{
+    const sk_attention_job *job = context;
+    const sk_split_query *split = &job->splits[index];
+    reader r = make_reader(job, split->group, thread);
+    sk_mixture *total = split->group->spans + split->query;
+    for (size_t span = 1; span < split->n_spans; span++)
+        merge(total, total + span * split->group->n_queries, r.width);
+    write_output(&r, split->query, total);
+}
