@@ -20,10 +20,10 @@ typedef struct {
     sk_candidate *candidates; /* and when they have one */
 } sk_best_job;
 
-/* NaN ranks below everything. */
+/* NaN ranks first, so that the sampler hears of it. */
 static inline bool sk_outranks(float a, float b)
 {
-    return a > b || (isnan(b) && !isnan(a));
+    return a > b || (isnan(a) && !isnan(b));
 }
 
 /* The earlier offer wins among equals. */
