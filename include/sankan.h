@@ -49,7 +49,8 @@ typedef bool sankan_progress(void *context, const char *what, uint64_t done, uin
 /* ---- Models ---- */
 
 /* Makes sure that "OWNER/REPO[:TAG]" is in the Hugging Face cache, and gives its path, for
- * sankan_free. A cached model touches the network only if `update` is set. */
+ * sankan_free. A cached model touches the network only if `update` is set. On success the message
+ * is empty, unless it says that the hub was out of reach and the cached copy is being used. */
 sankan_status sankan_pull(const char *name, bool update, sankan_progress *progress, void *context,
                           char **path, sankan_error *err);
 

@@ -2,6 +2,7 @@ target_sources(sankan_core PRIVATE
   buffer.c
   clock.c
   cpu_features.c
+  disk.c
   error.c
   file.c
   json.c

@@ -28,6 +28,7 @@ int cli_fetch(cli_session *session, const char *name, bool update, char **path)
     cli_bar bar = {0};
     sankan_status status = sankan_pull(name, update, draw_download, &bar, path, &session->error);
     cli_bar_clear(&bar);
+    if (!status && *session->error.message) cli_log("%s", session->error.message);
     return cli_result(session, status);
 }
 

@@ -15,3 +15,13 @@ target_sources(sankan_core PRIVATE
   vocabulary.c
 )
 sankan_link_packages(sankan_core libxxhash)
+
+target_sources(sankan_core PRIVATE
+  hub.c
+  hub_cache.c
+  hub_choice.c
+  hub_http.c
+  hub_listing.c
+  hub_settings.c
+)
+sankan_link_packages(sankan_core libcurl libcrypto)

@@ -1,0 +1,92 @@
+#include "base/disk.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+sankan_status sk_disk_fault(const char *path, sankan_error *err)
+{
+    return sk_fail(err, SANKAN_E_IO, "cannot write %s: %s", path, strerror(errno));
+}
+
+static sankan_status make_parents(const char *path, sankan_error *err)
+{
+    char *parent = strdup(path);
+    if (!parent) return sk_out_of_memory(err);
+    sankan_status status = SANKAN_OK;
+    for (char *slash = parent; !status && (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        if (mkdir(parent, 0777) && errno != EEXIST && errno != EISDIR)
+            status = sk_disk_fault(parent, err);
+    }
+    free(parent);
+    return status;
+}
+
+sankan_status sk_disk_open(FILE **file, const char *path, const char *mode, sankan_error *err)
+{
+    SK_TRY(make_parents(path, err));
+    *file = fopen(path, mode);
+    return *file ? SANKAN_OK : sk_disk_fault(path, err);
+}
+
+sankan_status sk_disk_publish(FILE *file, const char *path, const char *destination,
+                              sankan_error *err)
+{
+    sankan_status status = SANKAN_OK;
+    if (fflush(file) || ferror(file) || fsync(fileno(file))) status = sk_disk_fault(path, err);
+    if (fclose(file) && !status) status = sk_disk_fault(path, err);
+    if (!status) status = make_parents(destination, err);
+    if (!status && rename(path, destination)) status = sk_disk_fault(destination, err);
+    return status;
+}
+
+sankan_status sk_disk_link(const char *path, const char *target, sankan_error *err)
+{
+    SK_TRY(make_parents(path, err));
+    unlink(path);
+    return symlink(target, path) ? sk_disk_fault(path, err) : SANKAN_OK;
+}
+
+bool sk_disk_try_lock(FILE *file)
+{
+    /* Some network file systems have no locks, and there nobody can be holding one. */
+    return !flock(fileno(file), LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK;
+}
+
+uint64_t sk_disk_space(FILE *file)
+{
+    struct statvfs disk;
+    if (fstatvfs(fileno(file), &disk) || !disk.f_blocks) return UINT64_MAX;
+    return (uint64_t)disk.f_bavail * disk.f_frsize;
+}
+
+static void walk(const char *folder, size_t root_size, void (*visit)(void *, const char *),
+                 void *context)
+{
+    DIR *entries = opendir(folder);
+    if (!entries) return;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        char path[PATH_MAX];
+        struct stat info;
+        if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
+            (size_t)snprintf(path, sizeof path, "%s/%s", folder, entry->d_name) >= sizeof path)
+            continue;
+        if (!lstat(path, &info) && S_ISDIR(info.st_mode))
+            walk(path, root_size, visit, context);
+        else if (!stat(path, &info) && S_ISREG(info.st_mode))
+            visit(context, path + root_size + 1);
+    }
+    closedir(entries);
+}
+
+void sk_disk_walk(const char *folder, void (*visit)(void *context, const char *path), void *context)
+{
+    walk(folder, strlen(folder), visit, context);
+}

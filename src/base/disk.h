@@ -1,0 +1,31 @@
+/* Changing what is on disk. Whatever makes a file also makes the folders above it. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+/* Records that `path` could not be written, for the reason in errno. */
+sankan_status sk_disk_fault(const char *path, sankan_error *err);
+
+/* `mode` is fopen's. */
+sankan_status sk_disk_open(FILE **file, const char *path, const char *mode, sankan_error *err);
+
+/* Closes `file` and moves it from `path` to `destination`. Even after a power cut, `destination`
+ * is either as it was or whole. */
+sankan_status sk_disk_publish(FILE *file, const char *path, const char *destination,
+                              sankan_error *err);
+
+/* Makes `path` a symbolic link to `target`, in place of whatever it was. */
+sankan_status sk_disk_link(const char *path, const char *target, sankan_error *err);
+
+/* Takes an exclusive lock, held until the file is closed. False while another holds it. */
+bool sk_disk_try_lock(FILE *file);
+
+/* Bytes free on the disk that holds `file`. */
+uint64_t sk_disk_space(FILE *file);
+
+/* Calls `visit` with the relative path of every regular file, or link to one, below `folder`.
+ * What cannot be read is left out. */
+void sk_disk_walk(const char *folder, void (*visit)(void *context, const char *path),
+                  void *context);

@@ -1,0 +1,121 @@
+/* Which of a repository's GGUF files a tag means, judged by their names. */
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/numeric.h"
+#include "formats/hub_internal.h"
+
+#define EXTENSION ".gguf"
+#define PART_SUFFIX "-00000-of-00000" EXTENSION /* each 0 stands for any digit */
+
+/* With no tag: ternary packings from the most compact, then ordinary types. */
+static const char *const preferred[] = {
+    "PTQ1_0", "PQ2_0", "Q2_0", "Q2_0_g64", "Q2_g64", "TQ1_0", "TQ2_0",
+    "I2_S",   "Q1_0",  "Q8_0", "Q4_0",     "BF16",   "F16",   "F32",
+};
+
+static const char *const not_models[] = {"mmproj", "imatrix", "dflash",
+                                         "dspark", "eagle3",  "kv-bias"};
+
+bool sk_hub_is_gguf(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && !strcasecmp(dot, EXTENSION);
+}
+
+/* Where a GGUF file's part numbers start, or NULL. */
+static const char *part_suffix(const char *path)
+{
+    if (strlen(path) < strlen(PART_SUFFIX)) return NULL;
+    const char *suffix = path + strlen(path) - strlen(PART_SUFFIX);
+    for (size_t i = 0; PART_SUFFIX[i] != '.'; i++) {
+        bool digit = suffix[i] >= '0' && suffix[i] <= '9';
+        if ((digit ? '0' : suffix[i]) != PART_SUFFIX[i]) return NULL;
+    }
+    return suffix;
+}
+
+size_t sk_hub_count_parts(const char *first)
+{
+    const char *suffix = part_suffix(first);
+    return suffix ? sk_max(strtoul(strrchr(suffix, '-') + 1, NULL, 10), 1) : 1;
+}
+
+void sk_hub_part_path(const char *first, size_t number, char path[SK_HUB_MAX_PATH + 1])
+{
+    const char *suffix = part_suffix(first);
+    if (suffix)
+        snprintf(path, SK_HUB_MAX_PATH + 1, "%.*s-%05zu%s", (int)(suffix - first), first, number,
+                 strchr(suffix + 1, '-'));
+    else
+        snprintf(path, SK_HUB_MAX_PATH + 1, "%s", first);
+}
+
+static const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool sk_hub_is_model(const char *path)
+{
+    if (!sk_hub_is_gguf(path) || !strncasecmp(base_name(path), "mtp-", strlen("mtp-")))
+        return false;
+    for (size_t i = 0; i < SK_COUNT(not_models); i++)
+        if (strcasestr(path, not_models[i])) return false;
+    const char *suffix = part_suffix(path);
+    return !suffix || strtoul(suffix + 1, NULL, 10) == 1;
+}
+
+typedef enum { ENDS_NAME, INSIDE_NAME, ABSENT } tag_place;
+
+/* A tag counts only as a whole word, so that Q2_0 does not find PQ2_0. */
+static tag_place find_tag(const char *path, const char *tag)
+{
+    const char *end = part_suffix(path);
+    if (!end) end = strrchr(path, '.');
+    tag_place place = ABSENT;
+    for (const char *word = path; (word = strcasestr(word, tag)); word++) {
+        const char *after = word + strlen(tag);
+        if (word > path && !strchr("-_./", word[-1])) continue;
+        if (after == end) return ENDS_NAME;
+        if (after < end && strchr("-./", *after)) place = INSIDE_NAME;
+    }
+    return place;
+}
+
+/* Lower is better, and SIZE_MAX is no match. */
+static size_t rank(const char *path, const char *tag)
+{
+    if (tag && sk_hub_is_gguf(tag))
+        return !strcasecmp(path, tag) || !strcasecmp(base_name(path), tag) ? 0 : SIZE_MAX;
+    if (!sk_hub_is_model(path)) return SIZE_MAX;
+    if (tag) {
+        tag_place place = find_tag(path, tag);
+        return place == ABSENT ? SIZE_MAX : (size_t)place;
+    }
+    size_t i = 0;
+    while (i < SK_COUNT(preferred) && find_tag(path, preferred[i]) == ABSENT) i++;
+    return i;
+}
+
+/* Among equals the plainest name wins: longer ones mark variants. */
+static bool is_plainer(const char *path, const char *other)
+{
+    return strlen(path) == strlen(other) ? strcmp(path, other) < 0 : strlen(path) < strlen(other);
+}
+
+const sk_hub_file *sk_hub_choose_gguf(const sk_hub_listing *listing, const char *tag)
+{
+    const sk_hub_file *best = NULL, *file;
+    size_t best_rank = SIZE_MAX;
+    for (size_t i = 0; (file = sk_hub_listing_at(listing, i)); i++) {
+        size_t file_rank = rank(file->path, tag);
+        if (file_rank < best_rank ||
+            (best && file_rank == best_rank && is_plainer(file->path, best->path))) {
+            best = file;
+            best_rank = file_rank;
+        }
+    }
+    return best;
+}
