@@ -287,24 +287,26 @@ static skj_node *parse_negation(skj_parser *parser)
     return node;
 }
 
-static skj_node *parse_conjunction(skj_parser *parser)
+/* `kind` is SKJ_NODE_OR, or SKJ_NODE_AND, which binds tighter. */
+static skj_node *parse_logic(skj_parser *parser, skj_node_kind kind)
 {
-    skj_node *node = parse_negation(parser);
-    while (skj_accept(parser, "and")) {
-        node = skj_new_node(parser, SKJ_NODE_AND, node);
-        node->operand = parse_negation(parser);
-    }
+    bool either = kind == SKJ_NODE_OR;
+    skj_node *node = NULL;
+    do {
+        skj_node *operand = either ? parse_logic(parser, SKJ_NODE_AND) : parse_negation(parser);
+        if (node) {
+            node = skj_new_node(parser, kind, node);
+            node->operand = operand;
+        } else {
+            node = operand;
+        }
+    } while (skj_accept(parser, either ? "or" : "and"));
     return node;
 }
 
 skj_node *skj_parse_disjunction(skj_parser *parser)
 {
-    skj_node *node = parse_conjunction(parser);
-    while (skj_accept(parser, "or")) {
-        node = skj_new_node(parser, SKJ_NODE_OR, node);
-        node->operand = parse_conjunction(parser);
-    }
-    return node;
+    return parse_logic(parser, SKJ_NODE_OR);
 }
 
 skj_node *skj_parse_expression(skj_parser *parser)

@@ -126,7 +126,7 @@ static skj_node *parse_signature(skj_parser *parser)
     skj_node *macro = skj_new_node(parser, SKJ_NODE_MACRO, NULL);
     if (!skj_accept(parser, "(")) return macro;
     for (skj_node **tail = &macro->items; !skj_accept(parser, ")"); tail = &(*tail)->next) {
-        if (macro->items) skj_expect(parser, ",");
+        if (tail != &macro->items) skj_expect(parser, ",");
         *tail = skj_parse_name(parser, SKJ_NODE_KEYWORD);
         if (skj_accept(parser, "=")) (*tail)->operand = skj_parse_expression(parser);
     }
