@@ -26,70 +26,91 @@ typedef struct {
     size_t ahead_size, ahead_step;
 } sk_product;
 
-SK_INLINE sk_floats sk_product_load(sk_kv_type type, const char *matrix, size_t index)
+SK_INLINE void sk_product_prefetch(sk_product *product, size_t element_size)
 {
-    if (type == SK_KV_F16) return sk_load_f16((const sk_f16 *)matrix + index);
-    return (sk_floats)sk_load_ints(matrix + 4 * index);
+    size_t n_lines = sk_div_up(SK_BLOCK_COLS * element_size, 64);
+    SK_UNROLLED (line, n_lines) __builtin_prefetch(product->ahead + 64 * line, 0, 2);
+    product->ahead += product->ahead_step;
 }
 
-/* Integer sums travel as the bits of sk_floats, so that one loop serves every type. */
-SK_INLINE sk_floats sk_product_add(sk_kv_type type, sk_side side, sk_floats sums,
-                                   const sk_attention_workspace *work, size_t row, size_t step,
-                                   sk_floats elements)
+SK_INLINE void sk_product_store(sk_side side, const sk_product *product, size_t row, size_t col,
+                                sk_floats sums, float scale)
 {
-    if (type != SK_KV_INT8) {
-        float factor = side == SK_SCORES ? work->queries[row][step] : work->scores[row][step];
-        return sk_fma(sk_splat(factor), elements, sums);
-    }
-    if (side == SK_SCORES)
-        return (sk_floats)sk_signed_dot4((sk_ints)sums, (sk_ints)elements,
-                                         sk_splat_bytes(&work->query_codes[row][4 * step]));
-    return (sk_floats)sk_dot4((sk_ints)sums, sk_splat_bytes(&work->weight_codes[row][4 * step]),
-                              (sk_ints)elements);
-}
-
-SK_INLINE void sk_product_store(sk_kv_type type, sk_side side, const sk_product *product,
-                                size_t row, size_t col, sk_floats sums)
-{
-    sk_attention_workspace *work = product->work;
-    bool integer = type == SK_KV_INT8;
-    if (integer) sums = sk_to_floats((sk_ints)sums);
     if (side == SK_SCORES) {
-        sk_store(&work->scores[row][col], integer ? sums * work->query_scales[row] : sums);
+        sk_store(&product->work->scores[row][col], sums * scale);
     } else {
         float *values = &product->mixtures[row].values[col];
-        sk_store(values, integer ? sk_fma(sums, sk_splat(work->weight_scales[row]), sk_load(values))
-                                 : sums + sk_load(values));
+        sk_store(values, sk_fma(sums, sk_splat(scale), sk_load(values)));
+    }
+}
+
+SK_INLINE void sk_integer_block(sk_side side, size_t n_rows, sk_product *product, size_t row,
+                                size_t col)
+{
+    const sk_attention_workspace *work = product->work;
+    sk_ints sums[SK_BLOCK_ROWS][SK_BLOCK_VECTORS];
+    SK_UNROLLED (r, n_rows) {
+        SK_UNROLLED (v, SK_BLOCK_VECTORS)
+            sums[r][v] = sk_splat_int(side == SK_SCORES ? work->query_offsets[row + r] : 0);
+    }
+    const char *codes = product->matrix + 4 * col;
+    size_t step = 0;
+    do {
+        sk_product_prefetch(product, 4);
+        sk_ints elements[SK_BLOCK_VECTORS];
+        SK_UNROLLED (v, SK_BLOCK_VECTORS) elements[v] = sk_load_ints(codes + v * sizeof(sk_ints));
+        SK_UNROLLED (r, n_rows) {
+            const int8_t *factors =
+                side == SK_SCORES ? work->query_codes[row + r] : work->weight_codes[row + r];
+            sk_ints factor = sk_splat_bytes(factors + 4 * step);
+            SK_UNROLLED (v, SK_BLOCK_VECTORS)
+                sums[r][v] = side == SK_SCORES ? sk_signed_dot4(sums[r][v], elements[v], factor)
+                                               : sk_dot4(sums[r][v], factor, elements[v]);
+        }
+        codes += 4 * product->pitch;
+    } while (++step < product->depth);
+    SK_UNROLLED (r, n_rows) {
+        float scale = (side == SK_SCORES ? work->query_scales : work->weight_scales)[row + r];
+        SK_UNROLLED (v, SK_BLOCK_VECTORS)
+            sk_product_store(side, product, row + r, col + v * SK_LANES, sk_to_floats(sums[r][v]),
+                             scale);
+    }
+}
+
+SK_INLINE void sk_float_block(bool f16, sk_side side, size_t n_rows, sk_product *product,
+                              size_t row, size_t col)
+{
+    const sk_attention_workspace *work = product->work;
+    sk_floats sums[SK_BLOCK_ROWS][SK_BLOCK_VECTORS] = {0};
+    size_t step = 0;
+    do {
+        sk_product_prefetch(product, f16 ? 2 : 4);
+        sk_floats elements[SK_BLOCK_VECTORS];
+        SK_UNROLLED (v, SK_BLOCK_VECTORS) {
+            size_t index = step * product->pitch + col + v * SK_LANES;
+            elements[v] = f16 ? sk_load_f16((const sk_f16 *)product->matrix + index)
+                              : sk_load((const float *)product->matrix + index);
+        }
+        SK_UNROLLED (r, n_rows) {
+            const float *factors =
+                side == SK_SCORES ? work->queries[row + r] : work->scores[row + r];
+            sk_floats factor = sk_splat(factors[step]);
+            SK_UNROLLED (v, SK_BLOCK_VECTORS) sums[r][v] = sk_fma(factor, elements[v], sums[r][v]);
+        }
+    } while (++step < product->depth);
+    SK_UNROLLED (r, n_rows) {
+        SK_UNROLLED (v, SK_BLOCK_VECTORS)
+            sk_product_store(side, product, row + r, col + v * SK_LANES, sums[r][v], 1);
     }
 }
 
 SK_INLINE void sk_product_block(sk_kv_type type, sk_side side, size_t n_rows, sk_product *product,
                                 size_t row, size_t col)
 {
-    const sk_attention_workspace *work = product->work;
-    sk_floats sums[SK_BLOCK_ROWS][SK_BLOCK_VECTORS];
-    SK_UNROLLED (r, n_rows) {
-        int32_t start = type == SK_KV_INT8 && side == SK_SCORES ? work->query_offsets[row + r] : 0;
-        SK_UNROLLED (v, SK_BLOCK_VECTORS) sums[r][v] = (sk_floats)sk_splat_int(start);
-    }
-    size_t n_lines = sk_div_up((size_t)SK_BLOCK_COLS * (type == SK_KV_F16 ? 2 : 4), 64);
-    for (size_t step = 0; step < product->depth; step++) {
-        SK_UNROLLED (line, n_lines) __builtin_prefetch(product->ahead + 64 * line, 0, 2);
-        product->ahead += product->ahead_step;
-
-        sk_floats elements[SK_BLOCK_VECTORS];
-        SK_UNROLLED (v, SK_BLOCK_VECTORS)
-            elements[v] =
-                sk_product_load(type, product->matrix, step * product->pitch + col + v * SK_LANES);
-        SK_UNROLLED (r, n_rows) {
-            SK_UNROLLED (v, SK_BLOCK_VECTORS)
-                sums[r][v] =
-                    sk_product_add(type, side, sums[r][v], work, row + r, step, elements[v]);
-        }
-    }
-    SK_UNROLLED (r, n_rows) {
-        SK_UNROLLED (v, SK_BLOCK_VECTORS)
-            sk_product_store(type, side, product, row + r, col + v * SK_LANES, sums[r][v]);
+    if (type == SK_KV_INT8) {
+        sk_integer_block(side, n_rows, product, row, col);
+    } else {
+        sk_float_block(type == SK_KV_F16, side, n_rows, product, row, col);
     }
 }
 
