@@ -65,6 +65,13 @@ void sk_file_close(sk_file *file)
     *file = (sk_file){0};
 }
 
+sk_path_kind sk_path_kind_of(const char *path)
+{
+    struct stat info;
+    if (lstat(path, &info) && errno == ENOENT) return SK_PATH_ABSENT;
+    return !stat(path, &info) && S_ISDIR(info.st_mode) ? SK_PATH_FOLDER : SK_PATH_FILE;
+}
+
 static sankan_status append_text(const sk_file *file, size_t limit, sk_buffer *text,
                                  sankan_error *err)
 {

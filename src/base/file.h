@@ -24,5 +24,11 @@ sankan_status sk_file_check_unchanged(const sk_file *file, sankan_error *err);
 /* Accepts a zeroed or closed file. */
 void sk_file_close(sk_file *file);
 
+typedef enum { SK_PATH_ABSENT, SK_PATH_FOLDER, SK_PATH_FILE } sk_path_kind;
+
+/* A broken link, or a path that cannot be examined, counts as a file: opening it gives the cause.
+ */
+sk_path_kind sk_path_kind_of(const char *path);
+
 /* Appends a whole regular file of at most `limit` bytes, less its byte-order mark. */
 sankan_status sk_file_read_text(const char *path, size_t limit, sk_buffer *text, sankan_error *err);

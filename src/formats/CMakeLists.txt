@@ -1,14 +1,19 @@
 target_sources(sankan_core PRIVATE
   assemble.c
   checkpoint.c
+  folder.c
   gguf.c
   gguf_header.c
   gguf_tensors.c
   gguf_vocabulary.c
   hadamard_contract.c
+  huggingface.c
+  huggingface_config.c
+  huggingface_vocabulary.c
   packing.c
   rope.c
   rotation.c
+  safetensors.c
   settings.c
   source.c
   tensor.c

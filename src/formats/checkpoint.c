@@ -1,15 +1,50 @@
 #include "formats/checkpoint.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "formats/source.h"
+
+static bool ends_with(const char *text, const char *suffix)
+{
+    size_t size = strlen(text), suffix_size = strlen(suffix);
+    return size >= suffix_size && strcasecmp(text + size - suffix_size, suffix) == 0;
+}
+
+static void read_enclosing_folder(sk_source *source, const char *path)
+{
+    char *folder = sk_source_copy_text(source, path), *slash = folder ? strrchr(folder, '/') : NULL;
+    if (slash) *slash = 0;
+    sk_read_huggingface(source, slash ? folder : ".");
+    free(folder);
+
+    bool was_read = !ends_with(path, ".safetensors");
+    for (size_t i = 0; i < source->checkpoint->n_files; i++)
+        was_read |= ends_with(source->checkpoint->files[i].path, path);
+    source->path = path;
+    if (!was_read) sk_refuse(source, "is not one of its folder's weight files; give the folder");
+}
+
+static void read_any_container(sk_source *source, const char *path)
+{
+    sk_path_kind kind = sk_path_kind_of(path);
+    if (kind == SK_PATH_FOLDER) {
+        sk_read_huggingface(source, path);
+    } else if (kind == SK_PATH_FILE &&
+               (ends_with(path, ".safetensors") || ends_with(path, ".json"))) {
+        read_enclosing_folder(source, path);
+    } else {
+        sk_read_gguf(source);
+    }
+}
 
 sankan_status sk_checkpoint_open(sk_checkpoint **checkpoint, const char *path, sankan_error *err)
 {
     sankan_error unwanted;
     sk_source source = {calloc(1, sizeof(sk_checkpoint)), path, .err = err ? err : &unwanted};
     if (!source.checkpoint) return sk_out_of_memory(err);
-    sk_read_gguf(&source);
+    source.checkpoint->vocabulary.bos = source.checkpoint->vocabulary.eos = SK_NO_TOKEN;
+    read_any_container(&source, path);
     sk_buffer_free(&source.tensors);
     if (source.status)
         sk_checkpoint_close(source.checkpoint);

@@ -171,18 +171,14 @@ static void take_metadata(parser *in, uint64_t n_keys)
 
 static void take_entry(parser *in, sk_gguf_entry *entry)
 {
-    const uint64_t most_weights = 1ULL << 40;
+    entry->stored = sk_stored_scalar(in->file);
     sk_tensor *tensor = &entry->stored.tensor;
-    *tensor = (sk_tensor){.n_rows = 1, .n_cols = 1, .scale = 1, .file = in->file};
     take_name(in, tensor->name, sizeof tensor->name);
     uint64_t rank = take_unsigned(in, 4);
     if (rank > 4) refuse_damage(in, "a tensor of more than four dimensions");
-    for (uint64_t i = 0; i < rank && !in->source->status; i++) {
-        uint64_t size = take_unsigned(in, 8);
-        if (!size || size > most_weights / tensor->n_cols / tensor->n_rows)
+    for (uint64_t i = 0; i < rank && !in->source->status; i++)
+        if (!sk_add_dimension(tensor, i, take_unsigned(in, 8)))
             refuse_damage(in, "a tensor of an impossible size");
-        *(i ? &tensor->n_rows : &tensor->n_cols) *= size;
-    }
     entry->type = (uint32_t)take_unsigned(in, 4);
     tensor->offset = take_unsigned(in, 8);
 }

@@ -22,8 +22,7 @@ static bool has_contract(sk_source *source, const json_object *keys)
         "gdn_v_grouped"};
     bool found = false;
     json_object_iter member;
-    json_object_object_foreachC(keys, member)
-    {
+    SK_EACH_MEMBER (keys, member) {
         if (strncmp(member.key, PREFIX, strlen(PREFIX)) != 0) continue;
         found = true;
         if (!is_one_of(member.key + strlen(PREFIX), known, SK_COUNT(known)))

@@ -45,13 +45,9 @@ static bool starts_with(const char *text, const char *prefix)
     return strncasecmp(text, prefix, strlen(prefix)) == 0;
 }
 
-static void refuse_failed_download(sk_source *source, const sk_file *file)
+void sk_refuse_failed_download(sk_source *source, const char *start)
 {
-    char start[64] = {0};
-    size_t size = sk_min(file->size, sizeof start - 1);
-    if (SK_STEP(source, sk_file_read(file, 0, start, size, source->err))) return;
     const char *text = start + strspn(start, "\xef\xbb\xbf \t\r\n");
-    if (!size) sk_refuse(source, "is empty" SK_DOWNLOAD_AGAIN);
     if (starts_with(text, "version https://git-lfs"))
         sk_refuse(source, "is a Git LFS pointer, not the model; run `git lfs pull`, or use -hf");
     if (starts_with(text, "<!doctype") || starts_with(text, "<html") || starts_with(text, "<?xml"))
@@ -71,8 +67,25 @@ const sk_file *sk_source_open_file(sk_source *source, const char *path)
     checkpoint->n_files++;
     checkpoint->file_size += file->size;
     source->path = file->path;
-    refuse_failed_download(source, file);
+    if (!file->size) sk_refuse(source, "is empty" SK_DOWNLOAD_AGAIN);
+    char start[64] = {0};
+    SK_STEP(source,
+            sk_file_read(file, 0, start, sk_min(file->size, sizeof start - 1), source->err));
+    sk_refuse_failed_download(source, start);
     return source->status ? NULL : file;
+}
+
+sk_stored_tensor sk_stored_scalar(const sk_file *file)
+{
+    return (sk_stored_tensor){.tensor = {.n_rows = 1, .n_cols = 1, .scale = 1, .file = file}};
+}
+
+bool sk_add_dimension(sk_tensor *tensor, size_t index, uint64_t size)
+{
+    const uint64_t most_weights = 1ULL << 40;
+    if (!size || size > most_weights / tensor->n_cols / tensor->n_rows) return false;
+    *(index ? &tensor->n_rows : &tensor->n_cols) *= size;
+    return true;
 }
 
 sk_stored_tensor *sk_source_tensors(const sk_source *source, size_t *n_tensors)

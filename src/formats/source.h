@@ -15,6 +15,8 @@ enum { SK_MAX_LAYERS = 1024, SK_MAX_TENSORS = 1 << 16, SK_MAX_FILES = 1024 };
 #define SK_DOWNLOAD_AGAIN "; download it again"
 #define SK_USE_ANOTHER "; use another model"
 
+#define SK_MLX_REFUSAL "belongs to an MLX pack, which sankan does not read; use the GGUF file"
+
 typedef struct {
     sk_tensor tensor;
     char unreadable_type[16]; /* empty when `tensor.packing` holds */
@@ -59,9 +61,16 @@ char *sk_source_copy_text(sk_source *source, const char *text);
 /* Records the status of a call that was given `source->err`, unless something failed before. */
 #define SK_STEP(source, call) ((source)->status = (source)->status ? (source)->status : (call))
 
-/* Opens one of the checkpoint's weight files. Refuses those that are empty, web pages or Git LFS
- * pointers, as failed downloads are. */
+/* Refuses a file that starts as a web page or a Git LFS pointer does. */
+void sk_refuse_failed_download(sk_source *source, const char *start);
+
+/* Opens one of the checkpoint's weight files, which refusals then name. */
 const sk_file *sk_source_open_file(sk_source *source, const char *path);
+
+/* A tensor of one element, to be given its dimensions from the innermost, number 0, outward. An
+ * impossible size returns false. */
+sk_stored_tensor sk_stored_scalar(const sk_file *file);
+bool sk_add_dimension(sk_tensor *tensor, size_t index, uint64_t size);
 
 sk_stored_tensor *sk_source_tensors(const sk_source *source, size_t *n_tensors);
 void sk_source_add_tensor(sk_source *source, const sk_stored_tensor *stored);
@@ -73,7 +82,19 @@ sk_stored_tensor *sk_source_find_tensor(const sk_source *source, const char *nam
 /* All of a tensor as finite floats, to be freed, or NULL. */
 float *sk_source_read_floats(sk_source *source, const sk_tensor *tensor);
 
-/* The readers. */
+/* To be freed, or NULL. */
+char *sk_source_path_in(sk_source *source, const char *folder, const char *name);
+bool sk_source_has_file(sk_source *source, const char *folder, const char *name);
+
+/* Later refusals give `name`, which must last. */
+void sk_source_read_text(sk_source *source, const char *folder, const char *name, size_t limit,
+                         sk_buffer *text);
+
+/* These give a JSON object to be released, or NULL. An absent file is no failure. */
+json_object *sk_source_parse_json(sk_source *source, const char *text, size_t size);
+json_object *sk_source_read_json(sk_source *source, const char *folder, const char *name);
+
+/* The readers. Each ends by assembling the checkpoint and reading its vocabulary. */
 void sk_read_gguf(sk_source *source);
 void sk_read_huggingface(sk_source *source, const char *folder);
 

@@ -86,6 +86,11 @@ sankan_status sk_tensor_read(const sk_tensor *tensor, size_t first_row, size_t n
                              sankan_error *err)
 {
     if (!n_rows) return SANKAN_OK;
+    if (!tensor->file) {
+        size_t row_size = sk_packing_row_size(tensor->packing, tensor->n_cols);
+        memcpy(raw, (const char *)tensor->memory + first_row * row_size, n_rows * row_size);
+        return SANKAN_OK;
+    }
     size_t first = tensor->rows_before + first_row;
     if (tensor->stacked) return read_stacked(tensor, first, n_rows, raw, err);
     if (tensor->order.run == 1) return read_scattered(tensor, first, n_rows, raw, err);

@@ -17,7 +17,9 @@ typedef struct {
     float scale;  /* multiplies every decoded weight; 1 except in BitNet */
     bool rotated; /* stored in the Hadamard basis */
 
-    /* Where the rows are; private to formats/. */
+    const void *memory; /* the rows, back to back, of a tensor that has no file */
+
+    /* Where the rows are; private to formats/, and valid as zeros. */
     const sk_file *file;
     uint64_t offset;
     sk_row_order order;

@@ -1,0 +1,57 @@
+/* The small files beside a model's weights. */
+#include <stdlib.h>
+
+#include "formats/source.h"
+
+enum { MAX_JSON_SIZE = 64 << 20 };
+
+char *sk_source_path_in(sk_source *source, const char *folder, const char *name)
+{
+    sk_buffer path = {0};
+    sk_buffer_printf(&path, "%s/%s", folder, name);
+    if (!path.failed) return path.data;
+    sk_buffer_free(&path);
+    SK_STEP(source, sk_out_of_memory(source->err));
+    return NULL;
+}
+
+bool sk_source_has_file(sk_source *source, const char *folder, const char *name)
+{
+    char *path = sk_source_path_in(source, folder, name);
+    bool found = !source->status && sk_path_kind_of(path) != SK_PATH_ABSENT;
+    free(path);
+    return found;
+}
+
+void sk_source_read_text(sk_source *source, const char *folder, const char *name, size_t limit,
+                         sk_buffer *text)
+{
+    char *path = sk_source_path_in(source, folder, name);
+    source->path = name;
+    SK_STEP(source, sk_file_read_text(path, limit, text, source->err));
+    free(path);
+    if (text->size && !source->status) sk_refuse_failed_download(source, text->data);
+}
+
+json_object *sk_source_parse_json(sk_source *source, const char *text, size_t size)
+{
+    if (source->status) return NULL;
+    json_object *value = NULL;
+    sankan_error fault;
+    if (sk_json_parse(&value, text, size, "its text", &fault))
+        sk_refuse(source, "is damaged: %s" SK_DOWNLOAD_AGAIN, fault.message);
+    if (json_object_is_type(value, json_type_object)) return value;
+    sk_refuse(source, "is damaged: it holds no JSON object" SK_DOWNLOAD_AGAIN);
+    json_object_put(value);
+    return NULL;
+}
+
+json_object *sk_source_read_json(sk_source *source, const char *folder, const char *name)
+{
+    if (!sk_source_has_file(source, folder, name)) return NULL;
+    sk_buffer text = {0};
+    sk_source_read_text(source, folder, name, MAX_JSON_SIZE, &text);
+    json_object *value = sk_source_parse_json(source, text.data, text.size);
+    sk_buffer_free(&text);
+    return value;
+}

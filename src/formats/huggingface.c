@@ -1,0 +1,126 @@
+/* A Hugging Face folder, and the names of its tensors. */
+#include "formats/huggingface.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "formats/safetensors.h"
+
+#define SCALE_SUFFIX "_scale"
+
+/* The start of a name, after "layers.N." if it has that, and GGUF's for it. */
+static const char *const renamings[][2] = {
+    {"embed_tokens.", "token_embd."},
+    {"norm.", "output_norm."},
+    {"lm_head.", "output."},
+    {"input_layernorm.", "attn_norm."},
+    {"post_attention_layernorm.", "ffn_norm."},
+    {"mlp.gate_proj.", "ffn_gate."},
+    {"mlp.up_proj.", "ffn_up."},
+    {"mlp.down_proj.", "ffn_down."},
+    {"mlp.ffn_sub_norm.", "ffn_sub_norm."},
+    {"self_attn.q_proj.", "attn_q."},
+    {"self_attn.k_proj.", "attn_k."},
+    {"self_attn.v_proj.", "attn_v."},
+    {"self_attn.o_proj.", "attn_output."},
+    {"self_attn.q_norm.", "attn_q_norm."},
+    {"self_attn.k_norm.", "attn_k_norm."},
+    {"self_attn.attn_sub_norm.", "attn_sub_norm."},
+    {"linear_attn.in_proj_qkv.", "attn_qkv."},
+    {"linear_attn.in_proj_z.", "attn_gate."},
+    {"linear_attn.in_proj_a.", "ssm_alpha."},
+    {"linear_attn.in_proj_b.", "ssm_beta."},
+    {"linear_attn.conv1d.", "ssm_conv1d."},
+    {"linear_attn.A_log", "ssm_a"},
+    {"linear_attn.dt_bias", "ssm_dt.bias"},
+    {"linear_attn.norm.", "ssm_norm."},
+    {"linear_attn.out_proj.", "ssm_out."},
+};
+
+static bool skip_prefix(const char **text, const char *prefix)
+{
+    if (strncmp(*text, prefix, strlen(prefix)) != 0) return false;
+    *text += strlen(prefix);
+    return true;
+}
+
+/* A name that is not known keeps its end, for the assembler to refuse. */
+static bool name_tensor(sk_source *source, const char *name, sk_stored_tensor *stored)
+{
+    skip_prefix(&name, "model.");
+    if (skip_prefix(&name, "mtp.")) {
+        source->checkpoint->has_draft_block = true;
+        return false;
+    }
+    if (skip_prefix(&name, "visual.") || strstr(name, "rotary_emb.inv_freq")) return false;
+    skip_prefix(&name, "language_model.");
+
+    char layer[16] = "";
+    if (skip_prefix(&name, "layers.")) {
+        size_t size = strspn(name, "0123456789.");
+        snprintf(layer, sizeof layer, "blk.%.*s", (int)sk_min(size, 8), name);
+        name += size;
+    }
+    const char *role = "";
+    for (size_t i = 0; i < SK_COUNT(renamings) && !*role; i++)
+        if (skip_prefix(&name, renamings[i][0])) role = renamings[i][1];
+    if (source->checkpoint->shape.architecture == SK_ARCH_QWEN35 && strcmp(role, "ffn_norm.") == 0)
+        role = "post_attention_norm.";
+    snprintf(stored->tensor.name, sizeof stored->tensor.name, "%s%s%s", layer, role, name);
+    return true;
+}
+
+/* A packed BitNet matrix is bytes with a weight_scale beside them. */
+static void unstack_matrix(sk_source *source, sk_stored_tensor *stored, bool scale_divides)
+{
+    sk_tensor *tensor = &stored->tensor;
+    char name[sizeof tensor->name + sizeof SCALE_SUFFIX];
+    snprintf(name, sizeof name, "%s" SCALE_SUFFIX, tensor->name);
+    sk_stored_tensor *scale = sk_source_find_tensor(source, name);
+    if (!scale || *scale->unreadable_type || scale->tensor.n_rows * scale->tensor.n_cols != 1) {
+        sk_refuse(source, "lacks a single number for %s" SK_DOWNLOAD_AGAIN, name);
+        return;
+    }
+    scale->used = true;
+    float *value = sk_source_read_floats(source, &scale->tensor);
+    if (value) tensor->scale = scale_divides ? 1 / *value : *value;
+    free(value);
+    if (!isfinite(tensor->scale))
+        sk_refuse(source, "is damaged: %s is zero" SK_DOWNLOAD_AGAIN, name);
+    if (tensor->n_cols % SK_GROUP)
+        sk_refuse(source, "has rows of %s that are not a multiple of %d" SK_USE_ANOTHER,
+                  tensor->name, SK_GROUP);
+    tensor->packing = SK_PACKING_I2_S;
+    tensor->stacked = true;
+    tensor->n_rows *= 4;
+    *stored->unreadable_type = 0;
+}
+
+static void unstack_matrices(const sk_settings *model)
+{
+    sk_settings quantization = sk_setting_section(model, "quantization_config");
+    bool scale_divides =
+        strcmp(sk_setting_text(&quantization, "linear_class", ""), "autobitlinear") != 0;
+    size_t n;
+    sk_stored_tensor *tensors = sk_source_tensors(model->source, &n);
+    for (size_t i = 0; i < n; i++)
+        if (strcmp(tensors[i].unreadable_type, "U8") == 0)
+            unstack_matrix(model->source, &tensors[i], scale_divides);
+}
+
+void sk_read_huggingface(sk_source *source, const char *folder)
+{
+    source->checkpoint->container = "safetensors";
+    json_object *config = sk_source_read_json(source, folder, "config.json");
+    if (!config) {
+        source->path = folder;
+        sk_refuse(source, "is a folder with no config.json; give a .gguf file or a Hugging Face "
+                          "model's folder");
+    }
+    sk_settings model = sk_huggingface_read_config(source, config);
+    sk_safetensors_read(source, folder, name_tensor);
+    if (source->checkpoint->shape.architecture == SK_ARCH_BITNET) unstack_matrices(&model);
+    sk_assemble(source);
+    sk_huggingface_read_text_files(&model, folder);
+    json_object_put(config);
+}

@@ -1,0 +1,11 @@
+/* The parts of a Hugging Face folder that surround its weights. */
+#pragma once
+
+#include "formats/settings.h"
+
+/* Takes the hyperparameters and conventions from config.json. Returns the language model's own
+ * settings, which borrow `config`. */
+sk_settings sk_huggingface_read_config(sk_source *source, const json_object *config);
+
+/* Reads the tokenizer, the chat template and the generation settings, where the folder has them. */
+void sk_huggingface_read_text_files(const sk_settings *model, const char *folder);
