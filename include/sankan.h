@@ -173,6 +173,12 @@ typedef struct {
     float bias; /* added to the logit; -INFINITY bans the token */
 } sankan_logit_bias;
 
+typedef enum {
+    SANKAN_TOOLS_AUTO,
+    SANKAN_TOOLS_NONE,     /* the tools stay in the prompt, and none can be called */
+    SANKAN_TOOLS_REQUIRED, /* the answer is made of calls */
+} sankan_tool_choice;
+
 /* Start from sankan_default_request(), and set one of `messages`, `text` and `tokens`. */
 typedef struct {
     /* JSON in the shapes of OpenAI's Chat Completions. What it holds never becomes a control
@@ -200,6 +206,14 @@ typedef struct {
      * Unless this is -1, reasoning is also closed at three quarters of the output limit. */
     int32_t reasoning_budget;
     const char *reasoning_budget_message; /* what the model is then made to say, or NULL */
+
+    /* Constraints on what follows the reasoning; see docs/constraints.md. One that cannot be
+     * enforced is refused. A tool whose function has "strict": true gets valid arguments. */
+    const char *json_schema; /* JSON text, or NULL. JSON mode is {"type": "object"} */
+    const char *grammar;     /* GBNF, or NULL; not together with json_schema */
+    sankan_tool_choice tool_choice;
+    const char *tool_name; /* or NULL; makes the answer one call of this tool */
+    bool single_call;      /* end the reply after its first call */
 
     bool no_cache; /* neither reuse a prefix nor keep one */
 } sankan_request;
