@@ -1,6 +1,7 @@
 """Shared fixtures. SANKAN_BUILD names the build folder under test."""
 
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -38,6 +39,12 @@ def sankan():
 def driver():
     """driver(name) runs the program built from drivers/<name>.c in the same way."""
     return lambda name: _runner(BUILD / "tests" / name)
+
+
+@pytest.fixture(scope="session")
+def describe(driver):
+    """describe(path) gives what the readers make of a model."""
+    return lambda *arguments: json.loads(driver("describe_checkpoint")(*arguments).stdout)
 
 
 @pytest.fixture(scope="session")
