@@ -95,6 +95,7 @@ def test_a_file_cut_anywhere(packing, make_model, refusal, tmp_path):
         ({"qwen35.ssm.group_count": 4}, "value head count of 6"),
         ({"qwen35.rope.freq_base": 0.0}, "impossible RoPE"),
         ({"qwen35.rope.scaling.type": "longrope"}, "RoPE scaling 'longrope'"),
+        ({"qwen35.rope.scaling.yarn_attn_factor": 0.5}, "yarn_attn_factor"),
         ({"qwen35.expert_count": 8}, "expert_count"),
         ({"tokenizer.ggml.model": "llama"}, "not byte-level BPE"),
         ({"tokenizer.ggml.pre": "falcon"}, "pre-tokenizer 'falcon'"),

@@ -95,8 +95,13 @@ static void read_rope(const sk_settings *model)
         rope->kind = rope->factor > 0 ? SK_ROPE_LINEAR : SK_ROPE_PLAIN;
     else if (strcmp(scaling, "none") != 0)
         sk_refuse(source, "has the RoPE scaling '%.32s'" SK_USE_ANOTHER, scaling);
-    if (sk_setting_real(model, "rope.scaling.attn_factor", 1) != 1)
-        sk_refuse(source, "sets rope.scaling.attn_factor" SK_USE_ANOTHER);
+    /* Writers and engines disagree on what these mean. */
+    static const char *const unsettled[] = {"rope.scaling.attn_factor",
+                                            "rope.scaling.yarn_attn_factor",
+                                            "rope.scaling.yarn_ext_factor"};
+    for (size_t i = 0; i < SK_COUNT(unsettled); i++)
+        if (sk_setting_real(model, unsettled[i], 1) != 1)
+            sk_refuse(source, "sets %s; use the model's Hugging Face folder", unsettled[i]);
     sk_read_rope_sections(model, "rope.dimension_sections");
 }
 
@@ -113,6 +118,18 @@ static void read_delta_net(const sk_settings *model)
         sk_setting_array(model, "attention.recurrent_layers", json_type_boolean);
     sk_read_layer_kinds(model, kinds);
     source->tiled_heads = true;
+}
+
+static void set_draft_blocks_aside(sk_source *source, size_t n_blocks)
+{
+    size_t n;
+    sk_stored_tensor *tensors = sk_source_tensors(source, &n);
+    for (size_t i = 0; i < n; i++) {
+        const char *name = tensors[i].tensor.name;
+        size_t block = strncmp(name, "blk.", 4) == 0 ? strtoul(name + 4, NULL, 10) : n_blocks;
+        if (block >= source->checkpoint->shape.n_layers && block < n_blocks)
+            tensors[i].used = source->checkpoint->has_draft_block = true;
+    }
 }
 
 static void read_shape(const sk_settings *model)
@@ -142,15 +159,7 @@ static void read_shape(const sk_settings *model)
         shape->n_vocab = embedding->tensor.n_rows;
     else
         sk_refuse(source, "lacks the tensor token_embd.weight; give a whole model's file");
-
-    size_t n;
-    sk_stored_tensor *tensors = sk_source_tensors(source, &n);
-    for (size_t i = 0; i < n; i++) {
-        const char *name = tensors[i].tensor.name;
-        size_t block = strncmp(name, "blk.", 4) == 0 ? strtoul(name + 4, NULL, 10) : n_blocks;
-        if (block >= shape->n_layers && block < n_blocks)
-            tensors[i].used = source->checkpoint->has_draft_block = true;
-    }
+    set_draft_blocks_aside(source, n_blocks);
 }
 
 void sk_read_gguf(sk_source *source)

@@ -199,7 +199,7 @@ static void hadamard_is_sylvesters_matrix(void **state)
             double sum = 0;
             for (size_t c = 0; c < block; c++)
                 sum += (__builtin_parityl(i & c) ? -1 : 1) * input[i - i % block + c];
-            assert_true(fabs(output[i] - sum / sqrt((double)block)) <= 2e-7 * fabs(output[i]));
+            assert_true(fabs(output[i] - sum / sqrt((double)block)) <= 2e-7 * fabsf(output[i]));
         }
     }
 }
