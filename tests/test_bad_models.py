@@ -4,9 +4,12 @@ import json
 import math
 import os
 import struct
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+from conftest import BUILD
 from tiny_folders import tiny_folder
 from tiny_ggufs import HADAMARD, I2_S, Q2_0, Packed, Type, quantised, rotated_gguf, tiny_gguf
 from tiny_tokenizers import tiny_tokenizer
@@ -61,7 +64,7 @@ def test_files_that_are_no_model(content, cause, refusal, tmp_path):
 
 
 def test_paths_that_are_no_model(refusal, tmp_path):
-    assert "No such file" in refusal(tmp_path / "absent.gguf", remedy=False)
+    assert "No such file" in refusal(tmp_path / "absent.gguf")
     assert "no config.json" in refusal(tmp_path)
     os.mkfifo(tmp_path / "pipe")
     assert "not a regular file" in refusal(tmp_path / "pipe", remedy=False)
@@ -214,6 +217,17 @@ def test_bitnet_with_an_infinite_scale(refusal, tmp_path):
     model.tensors[UP].data = model.tensors[UP].data.copy()
     model.tensors[UP].data.view("<f4")[-8] = np.inf
     assert f"scale of {UP} is not finite" in refusal(model.write(tmp_path / "model.gguf"))
+
+
+@pytest.mark.full
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS does not enforce the limit")
+def test_too_little_memory(make_model):
+    command = [BUILD / "sankan", "run", "-m", make_model("--shape", "2b"), "-p", "a", "-t", "1"]
+    limited = ["sh", "-c", 'ulimit -v 400000 && exec "$@"', "sh", *command, "--device", "cpu"]
+    done = subprocess.run(limited, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    (line,) = done.stderr.decode().splitlines()
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert "memory" in line and "; " in line
 
 
 def test_the_layouts_of_type_42(refusal, tmp_path):

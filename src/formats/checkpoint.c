@@ -36,6 +36,9 @@ static void read_any_container(sk_source *source, const char *path)
     } else {
         sk_read_gguf(source);
     }
+    if (kind == SK_PATH_ABSENT && source->status)
+        sk_error_set(source->err, "%s; check the path, or fetch a model with -hf",
+                     source->err->message);
 }
 
 sankan_status sk_checkpoint_open(sk_checkpoint **checkpoint, const char *path, sankan_error *err)
