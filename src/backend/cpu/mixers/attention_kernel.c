@@ -4,7 +4,7 @@
 #include "head.h"
 #include "tile_product.h"
 
-enum { PAGE_VECTORS = SK_PAGE_POSITIONS / SK_LANES };
+enum { PAGE_VECTORS = SK_PAGE_POSITIONS / SK_LANES, QUERIES_AHEAD = 4 };
 
 /* A mixture's reference follows the scores only when they pass it by this much. Floats have the
  * range, and rescaling becomes rare. */
@@ -51,8 +51,8 @@ static void prepare_queries(const reader *r)
     const sk_attention *attention = r->job->attention;
     sk_attention_workspace *work = r->work;
     for (size_t i = 0; i < r->group->n_queries; i++) {
-        if (i + 4 < r->group->n_queries)
-            sk_head_prefetch(attention->query + query_offset(r, i + 4), r->width);
+        if (i + QUERIES_AHEAD < r->group->n_queries)
+            sk_head_prefetch(attention->query + query_offset(r, i + QUERIES_AHEAD), r->width);
         sk_head_position(work->queries[i], attention->query + query_offset(r, i),
                          attention->query_norm, SK_LOG2_E / sqrtf((float)r->width), attention,
                          r->group->run->first_row + row_in_run(r, i));
@@ -82,6 +82,14 @@ static void merge(sk_mixture *total, const sk_mixture *span, size_t width)
         sk_store(total->values + i,
                  sk_fma(sk_load(span->values + i), factor, sk_load(total->values + i)));
     sk_store(total->weights, sk_fma(sk_load(span->weights), factor, sk_load(total->weights)));
+}
+
+static void prefetch_output(const reader *r, size_t query)
+{
+    const sk_attention *attention = r->job->attention;
+    size_t offset = query_offset(r, query);
+    if (attention->gate) sk_head_prefetch(attention->gate + offset, r->width);
+    sk_head_prefetch(attention->output + offset, r->width);
 }
 
 static void write_output(const reader *r, size_t query, sk_mixture *total)
@@ -269,8 +277,10 @@ void SK_TIERED(sk_attend_group)(void *context, size_t index, size_t thread)
         for (size_t query = 0; query < group->n_queries; query++)
             merge(&r.work->total[query], &r.work->span[query], r.width);
     }
-    for (size_t query = 0; query < group->n_queries; query++)
+    for (size_t query = 0; query < group->n_queries; query++) {
+        if (query + QUERIES_AHEAD < group->n_queries) prefetch_output(&r, query + QUERIES_AHEAD);
         write_output(&r, query, &r.work->total[query]);
+    }
 }
 
 void SK_TIERED(sk_merge_query)(void *context, size_t index, size_t thread)

@@ -8,7 +8,7 @@
 /* A block of results that fits in registers. Heads narrower than a block read on into the tile's
  * keys, and fill parts of sk_mixture.values that nothing uses. */
 enum {
-    SK_BLOCK_ROWS = SK_REGISTERS >= 32 ? 6 : 4,
+    SK_BLOCK_ROWS = SK_LANES == 16 ? 6 : 4, /* with 6, GCC spills on NEON */
     SK_BLOCK_VECTORS = SK_REGISTERS >= 32 ? 4 : 2,
     SK_BLOCK_COLS = SK_BLOCK_VECTORS * SK_LANES,
 };
