@@ -39,7 +39,7 @@ test-programs:
 
 test: test-programs $(VENV)/requirements.txt
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
-	$(PYTEST) -n $(JOBS) -m 'not full'
+	$(PYTEST) -n $(JOBS) --dist loadfile -m 'not full'
 
 test-full: test $(VENV)/requirements-full.txt
 	$(PYTEST) -m full

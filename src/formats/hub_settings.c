@@ -44,10 +44,11 @@ static sankan_status read_setting(char setting[SK_HUB_MAX_SETTING], const source
     if (!sources->variable) return SANKAN_OK;
     const char *value = variable(sources->variable);
     bool in_home = value[0] == '~' && value[1] == '/';
-    if (snprintf(setting, SK_HUB_MAX_SETTING, "%s%s%s", in_home ? variable("HOME") : "",
-                 value + in_home, sources->ending) >= SK_HUB_MAX_SETTING)
+    size_t size = strlen(value += in_home);
+    while (size > 1 && value[size - 1] == '/') size--;
+    if (snprintf(setting, SK_HUB_MAX_SETTING, "%s%.*s%s", in_home ? variable("HOME") : "",
+                 (int)size, value, sources->ending) >= SK_HUB_MAX_SETTING)
         return sk_fail(err, SANKAN_E_ARGUMENT, "%s is too long", sources->variable);
-    for (size_t end = strlen(setting); end > 1 && setting[end - 1] == '/';) setting[--end] = '\0';
     return SANKAN_OK;
 }
 
