@@ -317,6 +317,21 @@ def test_huggingface_hubs_lock_is_honoured(hub, pull, cache):
         assert waiting.result().read_bytes() == WEIGHTS
 
 
+@pytest.mark.parametrize("during", ["download", "wait"])
+def test_cancelling(hub, pull, driver, cache, during):
+    release = threading.Event()
+    if during == "download":
+        hub.storage_faults = [lambda handler, data: (cut_at(1000)(handler, data), release.wait(60))]
+    else:
+        hub.hub_faults = [failing(429, {"Retry-After": "60"})]
+    done = driver("cancel_pull")(REPO, during, timeout=30)
+    release.set()
+    assert b"stopped" in done.stdout
+    assert not blob(cache).exists()
+    assert pull().read_bytes() == WEIGHTS
+    assert ranges(hub) == ([None, "bytes=1000-"] if during == "download" else [None])
+
+
 def credentials(hub, header):
     return {(request.server, request.headers.get(header)) for request in hub.requests}
 

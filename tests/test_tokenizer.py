@@ -21,7 +21,8 @@ SAMPLES = [
     "a  b   c\n\n \n  d \t\v\f\x85\xa0\u1680\u180e\u180e\u2003\u2028\u200b\u3000\ufeff e  \u180e ",
     "nul\0nul \x01\x1c\x1d\x1e\x1f \x7f\x1b[0m",
     "e\u0301 a\u0323\u0307 a\u0307\u0323 \u212b \u2126 \u0344 \u0f73 \ufb2c \u0958 \uf900",
-    "\u1112\u1161\u11ab \uac00\u11a8 \uac00\u11a7\u0301 \u1100\u1161\u11a7 <\u0338 \u1fb7\u0323 \u0b47\u0b3e",
+    "\u1112\u1161\u11ab \uac00\u11a8 \uac00\u11a7\u0301 \u1100\u1161\u11a7",
+    "<\u0338 \u1fb7\u0323 \u0b47\u0b3e",
     "<|im_start|>\n<think></think> <|im_end|<|im_end|>> <tts_text_bos_single><tts_text_bos>\u0338",
 ]
 SOURCES = sorted((Path(__file__).parent.parent / "src/formats").glob("*.[ch]"))[:12]
