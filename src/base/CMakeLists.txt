@@ -1,12 +1,15 @@
 target_sources(sankan_core PRIVATE
+  arena.c
   buffer.c
   clock.c
+  cores.c
   cpu_features.c
   disk.c
   error.c
   file.c
   json.c
   memory.c
+  pool.c
   random.c
 )
-sankan_link_packages(sankan_core json-c)
+sankan_link_packages(sankan_core json-c hwloc)

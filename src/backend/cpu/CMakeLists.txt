@@ -43,3 +43,6 @@ foreach(build c avx2 avx2_vnni avx512 avx512_vnni neon)
                          mixers/deltanet_kernel.c mixers/kv_cache_kernel.c)
   endif()
 endforeach()
+
+target_sources(sankan_core PRIVATE backend.c kernels.c matrix/project.c)
+sankan_build_sources(c matrix/rows.c matrix/floats.c matrix/reference.c)

@@ -1,0 +1,85 @@
+/* What the matrix kernels share. */
+#pragma once
+
+#include "backend/cpu/matrix/layout.h"
+#include "backend/cpu/simd/simd.h"
+
+enum {
+    /* A kernel keeps two vectors of rows for each of these tokens in registers. */
+    SK_STRIP_VECTORS = 2,
+    SK_STRIP_ROWS = SK_STRIP_VECTORS * SK_LANES,
+    SK_PASS_TOKENS = SK_REGISTERS >= 32 ? 12 : 6,
+};
+
+#define SK_PASS_OF(n, kernel, ...)                                                                 \
+    case n:                                                                                        \
+        if ((n) <= SK_PASS_TOKENS) kernel(n, __VA_ARGS__);                                         \
+        break
+
+/* Calls kernel(n, first, tile, ...) for runs of `n` tokens that cover the tile. Each `n` is a
+ * constant, and so gets a copy of the kernel with its sums in registers. */
+#define SK_FOR_PASSES(kernel, tile, ...)                                                           \
+    for (size_t first = 0; first < (tile)->n_tokens; first += SK_PASS_TOKENS)                      \
+        switch (sk_min((tile)->n_tokens - first, SK_PASS_TOKENS)) {                                \
+            SK_PASS_OF(1, kernel, first, tile, __VA_ARGS__);                                       \
+            SK_PASS_OF(2, kernel, first, tile, __VA_ARGS__);                                       \
+            SK_PASS_OF(3, kernel, first, tile, __VA_ARGS__);                                       \
+            SK_PASS_OF(4, kernel, first, tile, __VA_ARGS__);                                       \
+            SK_PASS_OF(5, kernel, first, tile, __VA_ARGS__);                                       \
+            SK_PASS_OF(6, kernel, first, tile, __VA_ARGS__);                                       \
+            SK_PASS_OF(7, kernel, first, tile, __VA_ARGS__);                                       \
+            SK_PASS_OF(8, kernel, first, tile, __VA_ARGS__);                                       \
+            SK_PASS_OF(9, kernel, first, tile, __VA_ARGS__);                                       \
+            SK_PASS_OF(10, kernel, first, tile, __VA_ARGS__);                                      \
+            SK_PASS_OF(11, kernel, first, tile, __VA_ARGS__);                                      \
+            SK_PASS_OF(12, kernel, first, tile, __VA_ARGS__);                                      \
+        }
+
+SK_INLINE float *sk_sums_at(float *strip_sums, size_t token, size_t vector)
+{
+    return strip_sums + token * SK_SUMS_STRIDE + vector * SK_LANES;
+}
+
+/* The address may lie outside the matrix, which a prefetch allows and pointer arithmetic does not. */
+SK_INLINE void sk_prefetch(const void *near, ptrdiff_t distance)
+{
+    __builtin_prefetch((const void *)((uintptr_t)near + distance));
+}
+
+/* The encoding that leaves activations as they are. */
+SK_INLINE void sk_copy_units(size_t unit, char *records, size_t stride, const float *x,
+                             size_t n_units)
+{
+    for (size_t u = 0; u < n_units; u++)
+        memcpy(records + u * stride, x + u * unit, unit * sizeof(float));
+}
+
+/* Lane j of vector i changes places with lane i of vector j. */
+SK_INLINE void sk_transpose(sk_ints square[SK_LANES])
+{
+#if defined(SK_TIER_AVX512)
+#define SK_ZIP(h) h, h + 16, h + 1, h + 17, h + 2, h + 18, h + 3, h + 19, SK_ZIP_REST(h + 4)
+#define SK_ZIP_REST(h) h, h + 16, h + 1, h + 17, h + 2, h + 18, h + 3, h + 19
+#elif defined(SK_TIER_AVX2)
+#define SK_ZIP(h) h, h + 8, h + 1, h + 9, h + 2, h + 10, h + 3, h + 11
+#else
+#define SK_ZIP(h) h, h + 4, h + 1, h + 5
+#endif
+    SK_UNROLLED (stage, (size_t)__builtin_ctz(SK_LANES)) {
+        sk_ints zipped[SK_LANES];
+        SK_UNROLLED (i, SK_LANES / 2) {
+            sk_ints a = square[i], b = square[i + SK_LANES / 2];
+            zipped[2 * i] = __builtin_shufflevector(a, b, SK_ZIP(0));
+            zipped[2 * i + 1] = __builtin_shufflevector(a, b, SK_ZIP(SK_LANES / 2));
+        }
+        SK_UNROLLED (i, SK_LANES) square[i] = zipped[i];
+    }
+}
+
+/* Gives each cell of a strip its rows' scales. `to` is their place in the first cell. */
+SK_INLINE void sk_pack_scales(char *to, size_t cell_size, const sk_f16 *scales, size_t n_units)
+{
+    for (size_t unit = 0; unit < n_units; unit++)
+        SK_UNROLLED (row, SK_STRIP_ROWS)
+            ((sk_f16 *)(to + unit * cell_size))[row] = scales[row * n_units + unit];
+}

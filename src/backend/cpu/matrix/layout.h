@@ -1,0 +1,58 @@
+/* How matrices are stored and multiplied; docs/cpu.md has the reasons.
+ *
+ * Here a "row" is a matrix's and a "token" is a row of activations. Columns come in units. A token's
+ * unit is encoded as a record; a unit of a strip of rows is stored as a cell. A matrix is its strips
+ * in order, and a strip its cells. Each vector lane is one row, which adds up its units in order:
+ * that is why no way of cutting up the work can change a result. */
+#pragma once
+
+#include "backend/load.h"
+
+enum {
+    SK_BUNDLE = 12,    /* the most tokens in a tile */
+    SK_ROW_GRAIN = 32, /* a multiple of every layout's strip */
+    SK_TILE_ROWS = 512,
+    SK_SUMS_STRIDE = SK_TILE_ROWS + 16, /* off a power of two, to spread over the cache's sets */
+};
+
+typedef struct {
+    size_t unit, record_size;
+    /* Writes the records of consecutive units of `x`, `stride` bytes apart. */
+    void (*encode)(char *records, size_t stride, const float *x, size_t n_units);
+} sk_encoding;
+
+/* Some units of some strips, times a bundle of tokens. */
+typedef struct {
+    const char *cells; /* the first strip's first unit */
+    size_t strip_size, n_strips, n_units;
+    const char *records; /* by unit, then by token */
+    size_t n_tokens;
+    float *sums; /* added to; tokens are SK_SUMS_STRIDE apart */
+    /* While reading a cell, fetch what lies this many bytes after it. */
+    ptrdiff_t lookahead;
+} sk_tile;
+
+typedef struct {
+    const sk_encoding *encoding;
+    size_t strip_rows, cell_size;
+    void (*pack)(char *strip, const sk_decoded_rows *rows, size_t n_cols);
+    void (*multiply)(const sk_tile *tile);
+} sk_layout;
+
+typedef struct {
+    sk_layout f32, f16, bf16;
+} sk_float_layouts;
+
+typedef struct {
+    sk_layout binary, ternary;
+} sk_low_bit_layouts;
+
+typedef struct {
+    sk_low_bit_layouts low_bit;
+    sk_layout blocks;
+} sk_integer_layouts;
+
+/* floats.c */
+extern const sk_float_layouts sk_floats_c, sk_floats_avx2, sk_floats_avx512, sk_floats_neon;
+/* reference.c */
+extern const sk_integer_layouts sk_reference;

@@ -1,0 +1,77 @@
+/* The plain C tier's integer matrices: the weights stay packed, and all arithmetic is f32. */
+#include "backend/cpu/matrix/interleaved.h"
+
+SK_INLINE void expand(size_t bits, const char *cell, sk_floats weights[][SK_STRIP_VECTORS])
+{
+    size_t words = SK_WORDS_OF(bits);
+    for (size_t quad = 0; quad < SK_UNIT_OF(bits) / 4; quad++)
+        SK_UNROLLED (v, SK_STRIP_VECTORS) {
+            sk_ints word = sk_load_ints(sk_cell_word(cell, quad % words, v));
+            sk_ints bytes = sk_word_field(bits, word, quad / words);
+            SK_UNROLLED (b, 4)
+                weights[4 * quad + b][v] =
+                    sk_to_floats((bytes >> 8 * b & 0xff) - (bits == 8 ? SK_BLOCK_OFFSET : 1));
+        }
+}
+
+SK_INLINE void multiply_cell(size_t bits, const char *cell, const float *x, size_t n_tokens,
+                             float *out)
+{
+    enum { CHAINS = 4 };
+    sk_floats weights[SK_GROUP][SK_STRIP_VECTORS], scales[SK_STRIP_VECTORS];
+    expand(bits, cell, weights);
+    SK_UNROLLED (v, SK_STRIP_VECTORS) scales[v] = sk_cell_scales(bits, cell, v);
+    for (size_t t = 0; t < n_tokens; t++, x += SK_UNIT_OF(bits)) {
+        sk_floats sums[SK_STRIP_VECTORS][CHAINS] = {0};
+        for (size_t column = 0; column < SK_UNIT_OF(bits); column += CHAINS)
+            SK_UNROLLED (c, CHAINS)
+                SK_UNROLLED (v, SK_STRIP_VECTORS) sums[v][c] += weights[column + c][v] * x[column + c];
+        SK_UNROLLED (v, SK_STRIP_VECTORS) {
+            sk_floats sum = (sums[v][0] + sums[v][1]) + (sums[v][2] + sums[v][3]);
+            sk_store(sk_sums_at(out, t, v), sk_load(sk_sums_at(out, t, v)) + sum * scales[v]);
+        }
+    }
+}
+
+SK_INLINE void multiply(size_t bits, const sk_tile *tile)
+{
+    for (size_t strip = 0; strip < tile->n_strips; strip++)
+        for (size_t unit = 0; unit < tile->n_units; unit++)
+            multiply_cell(bits, tile->cells + strip * tile->strip_size + unit * SK_CELL_SIZE_OF(bits),
+                          (const float *)tile->records + unit * tile->n_tokens * SK_UNIT_OF(bits),
+                          tile->n_tokens, tile->sums + strip * SK_STRIP_ROWS);
+}
+
+static void multiply_binary(const sk_tile *tile)
+{
+    multiply(1, tile);
+}
+
+static void multiply_ternary(const sk_tile *tile)
+{
+    multiply(2, tile);
+}
+
+static void multiply_blocks(const sk_tile *tile)
+{
+    multiply(8, tile);
+}
+
+static void encode_groups(char *records, size_t stride, const float *x, size_t n_units)
+{
+    sk_copy_units(SK_GROUP, records, stride, x, n_units);
+}
+
+static void encode_blocks(char *records, size_t stride, const float *x, size_t n_units)
+{
+    sk_copy_units(SK_BLOCK, records, stride, x, n_units);
+}
+
+static const sk_encoding groups = {SK_GROUP, SK_GROUP * sizeof(float), encode_groups};
+static const sk_encoding blocks = {SK_BLOCK, SK_BLOCK * sizeof(float), encode_blocks};
+
+const sk_integer_layouts sk_reference = {
+    .low_bit.binary = {&groups, SK_STRIP_ROWS, SK_CELL_SIZE_OF(1), sk_interleave_binary, multiply_binary},
+    .low_bit.ternary = {&groups, SK_STRIP_ROWS, SK_CELL_SIZE_OF(2), sk_interleave_ternary, multiply_ternary},
+    .blocks = {&blocks, SK_STRIP_ROWS, SK_CELL_SIZE_OF(8), sk_interleave_blocks, multiply_blocks},
+};
