@@ -16,3 +16,7 @@ foreach(source ${unit_tests} ${drivers})
     add_test(NAME ${name} COMMAND ${name})
   endif()
 endforeach()
+
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(cuda_stand_in)
+endif()

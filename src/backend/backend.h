@@ -39,6 +39,7 @@ typedef struct {
     const int32_t *output_rows; /* on the host, ascending: the rows that need logits */
     size_t n_outputs;
     size_t n_candidates; /* what `best` will be asked for, or 0 when it will not be called */
+    bool repeatable;     /* every repeatable batch of this shape gets the same operations */
 } sk_batch;
 
 /* A matrix in the layout its device likes. Back ends extend this. */
@@ -119,6 +120,7 @@ typedef struct {
     size_t n_vocab;
     sk_attention_shape attention;
     sk_deltanet_shape deltanet;
+    size_t total_memory; /* that the scratch space, `alloc` and `load_matrix` will take, if known */
 } sk_step_limits;
 
 /* A back end's own state follows this table in memory. */
@@ -154,9 +156,8 @@ struct sk_backend {
     sankan_status (*read)(sk_backend *, void *host, const void *device, size_t size,
                           sankan_error *);
 
-    /* A step is `begin`, operations, `end`; the batch lives until `end`. Batches of the same shape
-     * get the same operations, so `begin` may replay a recording, and then returns false: the
-     * caller goes straight to `end`. */
+    /* A step is `begin`, operations, `end`; the batch lives until `end`. For a repeatable batch `begin`
+     * may replay a recording, and then returns false: the caller goes straight to `end`. */
     bool (*begin)(sk_backend *, const sk_batch *);
     void (*project)(sk_backend *, const sk_projection *);
     void (*attend)(sk_backend *, const sk_attention *);

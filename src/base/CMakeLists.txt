@@ -11,5 +11,6 @@ target_sources(sankan_core PRIVATE
   memory.c
   pool.c
   random.c
+  shared_library.c
 )
 sankan_link_packages(sankan_core json-c hwloc)

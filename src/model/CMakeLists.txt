@@ -4,4 +4,5 @@ target_sources(sankan_core PRIVATE
   forward.c
   model.c
   place.c
+  self_check.c
 )

@@ -73,8 +73,8 @@ static void try_plan(fitter *f, size_t n_gpu_layers, size_t n_positions)
     for (size_t i = 0; i < model->n_stages; i++) {
         sk_footprint stage = sk_stage_measure(model, &model->stages[i]);
         size_t cache = plan->n_pages * stage.page + plan->n_slots * stage.slot;
-        *(model->stages[i].backend == model->gpu ? &f->gpu_need : &f->cpu_need) =
-            stage.weights + stage.work + cache;
+        model->stages[i].size = stage.weights + stage.work + cache;
+        *(model->stages[i].backend == model->gpu ? &f->gpu_need : &f->cpu_need) = model->stages[i].size;
         plan->weights_size += stage.weights;
         plan->work_size += stage.work;
         plan->cache_size += cache;
@@ -145,6 +145,7 @@ sankan_status sk_model_fit(sk_model *model, const sk_model_options *options, san
     SK_TRY(check_limit(sk_max(options->n_rows, options->n_outputs), MAX_ROWS, "rows a step", err));
     SK_TRY(check_limit(options->n_slots, MAX_SLOTS, "sequences", err));
 
+    model->shortage.message[0] = '\0';
     fitter f = {model, options, .cpu_room = model->cpu->free_memory(model->cpu),
                 .gpu_room = model->gpu ? model->gpu->free_memory(model->gpu) : 0};
     size_t asked = options->n_positions;

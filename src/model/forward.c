@@ -148,6 +148,8 @@ sankan_status sk_model_step(sk_model *model, const sk_batch *batch, const sk_row
                             sk_candidate *candidates, sankan_error *err)
 {
     const sk_hyperparameters *shape = &model->checkpoint->shape;
+    sk_batch repeatable = *batch;
+    repeatable.repeatable = true;
     SK_TRY(sk_model_embed(model, rows, batch->n_rows, err));
     for (size_t i = 0; i < model->n_stages; i++) {
         const sk_stage *stage = &model->stages[i];
@@ -158,7 +160,7 @@ sankan_status sk_model_step(sk_model *model, const sk_batch *batch, const sk_row
             backend->write(backend, stage->residual, model->inputs, row_size * shape->width);
             backend->write(backend, stage->rope, model->rope, row_size * shape->rope.width);
         }
-        run_stage(model, stage, batch);
+        run_stage(model, stage, &repeatable);
     }
     sk_backend *last = model->stages[model->n_stages - 1].backend;
     return last->read(last, candidates, model->candidates,

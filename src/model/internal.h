@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     sk_backend *backend;
     size_t first_layer, end_layer;
+    size_t size; /* of all that it keeps on the device */
 
     const float *signs[SK_MAX_SIGN_VECTORS]; /* as in the checkpoint's rotation */
     float *residual, *rope;
@@ -35,7 +36,7 @@ struct sk_model {
     sk_step_limits limits;
     sankan_error shortage; /* why the plan does not fit, or empty */
 
-    sk_pool *pool;
+    sk_pool *pool, *own_pool;
     sk_backend *cpu, *gpu;
     sk_stage stages[SK_MAX_STAGES];
     size_t n_stages;
@@ -50,6 +51,16 @@ struct sk_model {
     float *inputs, *rope;
     char *raw_embeddings; /* a row for each thread */
 };
+
+/* A model on just the CPU or the GPU, unchecked, that borrows its threads. Destroy it even on
+ * failure. */
+sankan_status sk_model_create_trial(sk_model **model, const sk_checkpoint *checkpoint,
+                                    const sk_model_options *options, sk_pool *pool, bool on_gpu,
+                                    sankan_error *err);
+
+/* Fails when the GPU disagrees with the CPU on a small model like this one. */
+sankan_status sk_model_check_gpu(const sk_model *model, const sk_model_options *options,
+                                 sankan_error *err);
 
 /* Fills in the plan, the limits and the stages, for the back ends that the model has. */
 sankan_status sk_model_fit(sk_model *model, const sk_model_options *options, sankan_error *err);

@@ -132,8 +132,9 @@ static void place_stage(placer *p, sk_stage *stage)
     p->backend = stage->backend;
 
     p->footprint.work += p->backend->scratch_size(p->backend, &model->limits);
-    if (p->loading && !p->status)
-        p->status = p->backend->reserve(p->backend, &model->limits, p->err);
+    sk_step_limits limits = model->limits;
+    limits.total_memory = stage->size;
+    if (p->loading && !p->status) p->status = p->backend->reserve(p->backend, &limits, p->err);
     place_activations(p, stage);
     /* The cache comes before the weights, so that a shortage shows before the long wait. */
     for (size_t i = stage->first_layer; i < stage->end_layer; i++)

@@ -1,0 +1,3 @@
+#include "primitives.cuh"
+
+#include "all.cuh"
