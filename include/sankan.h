@@ -83,12 +83,25 @@ typedef struct {
     size_t n_vocab, max_context;
     size_t hadamard_block; /* 0 when the weights are not rotated */
     bool has_draft_block;
-    bool has_chat_template; /* without one, chats are laid out as plain ChatML */
+    bool has_chat_template;       /* without one, chats are laid out as plain ChatML */
+    const char *chat_template;    /* its text, or NULL */
+    int32_t bos_token, eos_token; /* -1 for none */
     sankan_sampling thinking_sampling, direct_sampling; /* the defaults in each mode */
 } sankan_model_info;
 
 /* Valid until the model is closed. */
 const sankan_model_info *sankan_model_get_info(const sankan_model *model);
+
+/* What the chat template was seen to do with probes. */
+typedef struct {
+    bool tools;     /* shows the model the tools on offer */
+    bool reasoning; /* can turn reasoning on and off */
+    bool tiers;     /* tells low, medium and xhigh effort apart */
+} sankan_chat_traits;
+
+/* Fails if the template cannot be run. */
+sankan_status sankan_model_get_chat_traits(sankan_model *model, sankan_chat_traits *traits,
+                                           sankan_error *err);
 
 enum {
     SANKAN_ADD_BOS = 1,        /* start with the BOS token, if the model wants one */
@@ -131,6 +144,10 @@ typedef struct {
     size_t n_rows;    /* tokens in one step */
     size_t n_outputs; /* tokens with logits in one step; at least n_streams */
     size_t n_layers;  /* run only the first layers: of use for comparing devices quickly */
+
+    size_t cache_memory;   /* bytes for the prefixes that are kept for reuse */
+    const char *cache_dir; /* where they outlive the process; without it nothing is written */
+    size_t cache_dir_size; /* bytes */
 } sankan_engine_options;
 
 /* What was chosen. Sizes are bytes, over all devices. */
@@ -163,6 +180,29 @@ sankan_status sankan_engine_load(sankan_engine *engine, sankan_progress *progres
 /* Cancels unfinished requests, and waits for the step under way. */
 void sankan_engine_close(sankan_engine *engine);
 
+typedef struct {
+    size_t n_running, n_waiting; /* requests */
+    size_t n_cache_tokens;       /* held now, running or kept */
+    /* Totals. Prompt tokens are those that were computed, and not those that were cached. */
+    uint64_t n_prompt_tokens, n_cached_tokens, n_reply_tokens, n_steps;
+    double prompt_seconds, reply_seconds;
+} sankan_stats;
+
+/* Never waits for a step, or for loading. */
+sankan_stats sankan_engine_get_stats(sankan_engine *engine);
+
+typedef struct {
+    size_t n_tokens;
+    uint64_t size; /* of the file */
+} sankan_saved;
+
+/* Write the latest conversation to a file; read one back; and forget all that is kept in memory. */
+sankan_status sankan_cache_save(sankan_engine *engine, const char *path, sankan_saved *saved,
+                                sankan_error *err);
+sankan_status sankan_cache_restore(sankan_engine *engine, const char *path, sankan_saved *saved,
+                                   sankan_error *err);
+sankan_status sankan_cache_erase(sankan_engine *engine, size_t *n_tokens, sankan_error *err);
+
 /* ---- Requests ---- */
 
 /* In a request, this in an integer and NaN in a float mean "the default". */
@@ -179,10 +219,17 @@ typedef enum {
     SANKAN_TOOLS_REQUIRED, /* the answer is made of calls */
 } sankan_tool_choice;
 
+enum { SANKAN_MAX_TOP_LOGPROBS = 20 };
+
+typedef struct {
+    int32_t token;
+    float logprob;
+} sankan_logprob;
+
 /* Start from sankan_default_request(), and set one of `messages`, `text` and `tokens`. */
 typedef struct {
     /* JSON in the shapes of OpenAI's Chat Completions. What it holds never becomes a control
-     * token. */
+     * token. A tool with "defer_loading": true may be called, but is left out of the prompt. */
     const char *messages;
     const char *tools;              /* or NULL */
     const char *template_variables; /* a JSON object, or NULL */
@@ -216,6 +263,10 @@ typedef struct {
     bool single_call;      /* end the reply after its first call */
 
     bool no_cache; /* neither reuse a prefix nor keep one */
+
+    bool token_events;     /* send SANKAN_EVENT_TOKEN */
+    bool logprobs;         /* the same, with the model's own log-probabilities */
+    size_t n_top_logprobs; /* and with so many of the likeliest tokens */
 } sankan_request;
 
 sankan_request sankan_default_request(void);
@@ -258,6 +309,7 @@ typedef enum {
     SANKAN_EVENT_CALL_START,     /* the text is the name of a tool */
     SANKAN_EVENT_CALL_ARGUMENTS, /* more of its arguments, which join into one JSON object */
     SANKAN_EVENT_CALL_END,       /* never sent for a call that was cut off */
+    SANKAN_EVENT_TOKEN,          /* if asked for: each of the reply's, before the text it settles */
     SANKAN_EVENT_FINISH,         /* always the last, and repeated if more are asked for */
 } sankan_event_kind;
 
@@ -268,6 +320,12 @@ typedef struct {
     size_t call;                       /* in call events: which call of the reply, from 0 */
     size_t n_prompt, n_cached, n_done; /* in progress events; n_done includes n_cached */
     const sankan_finish *finish;       /* in the finish event */
+
+    /* In token events. `top` is valid as long as `text`. */
+    sankan_logprob chosen;
+    const sankan_logprob *top;
+    size_t n_top;
+    bool in_reasoning;
 } sankan_event;
 
 typedef struct sankan_stream sankan_stream;
@@ -276,6 +334,14 @@ typedef struct sankan_stream sankan_stream;
  * for a reply gives SANKAN_E_FULL. The reply's tokens depend on the request alone. */
 sankan_status sankan_submit(sankan_engine *engine, const sankan_request *request,
                             sankan_stream **stream, sankan_error *err);
+
+typedef struct {
+    size_t n_tokens;
+    bool will_reason; /* the reply is expected to start with reasoning */
+} sankan_prompt;
+
+/* What the request's prompt came to. It is known at once. */
+sankan_prompt sankan_stream_get_prompt(const sankan_stream *stream);
 
 /* Waits at most `seconds`, or without limit if that is negative. One thread at a time. Events are
  * kept until they are read, so a slow reader never holds up the engine. */

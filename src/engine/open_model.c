@@ -33,6 +33,9 @@ static sankan_status open_parts(sankan_model *model, const char *path, const cha
     sk_describe(model->checkpoint, &model->info);
     model->info.has_chat_template = source != NULL;
     if (source && !(model->chat_template = strdup(source))) return sk_out_of_memory(err);
+    model->info.chat_template = model->chat_template;
+    model->info.bos_token = vocabulary->bos;
+    model->info.eos_token = vocabulary->eos;
     return vocabulary->n_tokens ? sk_tokenizer_create(&model->tokenizer, vocabulary, err)
                                 : SANKAN_OK;
 }
@@ -84,6 +87,16 @@ sankan_status sk_require_chat(sankan_model *model, const sk_chat **chat, sankan_
     *chat = model->chat;
     pthread_mutex_unlock(&model->chat_lock);
     return status;
+}
+
+sankan_status sankan_model_get_chat_traits(sankan_model *model, sankan_chat_traits *traits,
+                                           sankan_error *err)
+{
+    const sk_chat *chat;
+    SK_TRY(sk_require_chat(model, &chat, err));
+    const sk_chat_traits *seen = sk_chat_get_traits(chat);
+    *traits = (sankan_chat_traits){seen->tools, seen->thinking_switch, seen->tiers};
+    return SANKAN_OK;
 }
 
 sankan_status sk_check_tokens(const sankan_model *model, const int32_t *tokens, size_t n_tokens,

@@ -25,5 +25,5 @@ sankan_status sk_require_tokenizer(const sankan_model *model, sankan_error *err)
 sankan_status sk_check_tokens(const sankan_model *model, const int32_t *tokens, size_t n_tokens,
                               sankan_error *err);
 
-/* Fills all but has_chat_template. */
+/* Fills all but the chat template and the tokens. */
 void sk_describe(const sk_checkpoint *checkpoint, sankan_model_info *info);

@@ -242,7 +242,8 @@ static sankan_status set_up(sk_job *job, sankan_model *model, const sankan_reque
                                 .on_event = sk_job_forward,
                                 .context = job};
     SK_TRY(sk_reply_create(&job->parser, job->tokenizer, &parsing, err));
-    job->stream = sk_stream_create();
+    job->stream =
+        sk_stream_create((sankan_prompt){prompt->n_tokens, prompt->effort != SK_EFFORT_OFF});
     return job->stream ? SANKAN_OK : sk_out_of_memory(err);
 }
 

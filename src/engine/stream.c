@@ -13,6 +13,7 @@
 struct sankan_stream {
     atomic_int n_owners;
     atomic_bool cancelled;
+    sankan_prompt prompt;
 
     /* Events lie in buffers, each followed by its text. The reader swaps the two buffers, so it
      * holds the lock only for a moment, and neither side allocates once they have grown. */
@@ -28,12 +29,14 @@ struct sankan_stream {
     size_t n_read;
 };
 
-sankan_stream *sk_stream_create(void)
+sankan_stream *sk_stream_create(sankan_prompt prompt)
 {
     sankan_stream *stream = malloc(sizeof *stream);
     if (stream)
-        *stream = (sankan_stream){
-            .n_owners = 2, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+        *stream = (sankan_stream){.n_owners = 2,
+                                  .prompt = prompt,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .changed = PTHREAD_COND_INITIALIZER};
     return stream;
 }
 
@@ -98,6 +101,11 @@ static bool take_events(sankan_stream *stream, double seconds)
     bool finished = stream->finished;
     pthread_mutex_unlock(&stream->lock);
     return finished;
+}
+
+sankan_prompt sankan_stream_get_prompt(const sankan_stream *stream)
+{
+    return stream->prompt;
 }
 
 sankan_event sankan_stream_next(sankan_stream *stream, double seconds)

@@ -4,7 +4,7 @@
 #include "sankan.h"
 
 /* Returns NULL when out of memory. */
-sankan_stream *sk_stream_create(void);
+sankan_stream *sk_stream_create(sankan_prompt prompt);
 
 /* Copies the event and its text. Returns false when out of memory. */
 bool sk_stream_send(sankan_stream *stream, const sankan_event *event);

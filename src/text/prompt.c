@@ -106,6 +106,21 @@ static sankan_status close_reasoning(sk_rendering *rendering, sankan_error *err)
     return SANKAN_OK;
 }
 
+/* NULL if there are none. A deferred tool is described in the history, once it has been found. */
+static json_object *shown_tools(const json_object *tools, bool *failed)
+{
+    json_object *shown = json_object_new_array();
+    for (size_t i = 0; i < sk_json_length(tools); i++) {
+        json_object *tool = json_object_array_get_idx(tools, i);
+        if (tool &&
+            !json_object_get_boolean(sk_json_member(tool, "defer_loading", json_type_boolean)))
+            sk_put_item(shown, json_object_get(tool), failed);
+    }
+    if (sk_json_length(shown)) return shown;
+    json_object_put(shown);
+    return NULL;
+}
+
 /* Takes over `messages`. */
 static json_object *make_variables(const prompt_job *job, json_object *messages, bool *failed)
 {
@@ -113,8 +128,11 @@ static json_object *make_variables(const prompt_job *job, json_object *messages,
     json_object *variables = sk_copy_members(conversation->kwargs, failed);
     sk_put_member(variables, "messages", messages, failed);
     if (!variables) return NULL;
-    json_object *tools = sk_json_length(conversation->tools) ? conversation->tools : NULL;
-    *failed |= json_object_object_add(variables, "tools", json_object_get(tools)) != 0;
+    json_object *tools = shown_tools(conversation->tools, failed);
+    if (json_object_object_add(variables, "tools", tools)) {
+        json_object_put(tools);
+        *failed = true;
+    }
     sk_put_member(variables, "add_generation_prompt",
                   json_object_new_boolean(job->prefill == SK_START_TURN), failed);
     sk_put_member(variables, "enable_thinking",
