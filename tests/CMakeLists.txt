@@ -2,9 +2,11 @@
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
 file(GLOB drivers CONFIGURE_DEPENDS drivers/*.c)
 
-add_library(test_support INTERFACE)
-target_link_libraries(test_support INTERFACE sankan_core)
-target_include_directories(test_support INTERFACE .)
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support})
+target_link_libraries(test_support PUBLIC sankan_core)
+target_include_directories(test_support PUBLIC .)
+sankan_link_packages(test_support cmocka)
 
 foreach(source ${unit_tests} ${drivers})
   get_filename_component(name ${source} NAME_WE)

@@ -44,6 +44,7 @@ typedef struct {
     int8_t unfolded[SK_PAGE_POSITIONS * SK_MAX_HEAD_WIDTH]; /* 4-bit codes as 8-bit ones */
     float query_scales[SK_GROUP_QUERIES], weight_scales[SK_GROUP_QUERIES];
     int32_t query_offsets[SK_GROUP_QUERIES]; /* cancel SK_SIGNED_DOT_BIAS */
+    int32_t own_positions[SK_GROUP_QUERIES]; /* how many of its own page's a query sees */
     sk_mixture span[SK_GROUP_QUERIES], total[SK_GROUP_QUERIES];
 } sk_attention_workspace;
 

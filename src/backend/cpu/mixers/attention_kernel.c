@@ -9,6 +9,7 @@ enum { PAGE_VECTORS = SK_PAGE_POSITIONS / SK_LANES, QUERIES_AHEAD = 4 };
 /* A mixture's reference follows the scores only when they pass it by this much. Floats have the
  * range, and rescaling becomes rare. */
 #define HEADROOM 16.0F
+#define UNSET (-FLT_MAX)
 
 typedef struct {
     const sk_attention_job *job;
@@ -39,28 +40,38 @@ static size_t query_offset(const reader *r, size_t query)
     return (row * r->job->attention->shape.n_heads + head) * r->width;
 }
 
-/* How many of its own page's positions a query sees. */
-static size_t own_positions(const reader *r, size_t query)
-{
-    return r->group->run->first_position % SK_PAGE_POSITIONS + row_in_run(r, query) + 1;
-}
-
-/* Scores come out in powers of two. */
-static void prepare_queries(const reader *r)
+static void prepare_query(const reader *r, size_t query)
 {
     const sk_attention *attention = r->job->attention;
+    const sk_run *run = r->group->run;
     sk_attention_workspace *work = r->work;
-    for (size_t i = 0; i < r->group->n_queries; i++) {
-        if (i + QUERIES_AHEAD < r->group->n_queries)
-            sk_head_prefetch(attention->query + query_offset(r, i + QUERIES_AHEAD), r->width);
-        sk_head_position(work->queries[i], attention->query + query_offset(r, i),
-                         attention->query_norm, SK_LOG2_E / sqrtf((float)r->width), attention,
-                         r->group->run->first_row + row_in_run(r, i));
-        if (!sk_kv_is_integer(attention->shape.kv_type)) continue;
-        sk_head_hadamard(work->queries[i], r->width);
-        work->query_scales[i] = sk_head_to_int8(work->query_codes[i], work->queries[i], r->width);
+    size_t row = row_in_run(r, query);
+    work->own_positions[query] = (int32_t)(run->first_position % SK_PAGE_POSITIONS + row + 1);
+    /* Scaled so that scores come out in powers of two. */
+    sk_head_position(work->queries[query], attention->query + query_offset(r, query),
+                     attention->query_norm, SK_LOG2_E / sqrtf((float)r->width), attention,
+                     run->first_row + row);
+}
+
+/* Pass by pass, as each is a long chain of dependent instructions. */
+static void prepare_queries(const reader *r)
+{
+    size_t width = r->width;
+    const sk_attention *attention = r->job->attention;
+    sk_attention_workspace *work = r->work;
+    size_t n_queries = r->group->n_queries;
+    for (size_t i = 0; i < n_queries; i++) {
+        if (i + QUERIES_AHEAD < n_queries)
+            sk_head_prefetch(attention->query + query_offset(r, i + QUERIES_AHEAD), width);
+        prepare_query(r, i);
+    }
+    if (!sk_kv_is_integer(attention->shape.kv_type)) return;
+    for (size_t i = 0; i < n_queries; i++) sk_head_hadamard(work->queries[i], width);
+    for (size_t i = 0; i < n_queries; i++)
+        work->query_scales[i] = sk_head_to_int8(work->query_codes[i], work->queries[i], width);
+    for (size_t i = 0; i < n_queries; i++) {
         int32_t sum = 0;
-        for (size_t j = 0; j < r->width; j++) sum += work->query_codes[i][j];
+        for (size_t j = 0; j < width; j++) sum += work->query_codes[i][j];
         work->query_offsets[i] = -SK_SIGNED_DOT_BIAS * sum;
     }
 }
@@ -105,35 +116,52 @@ static void write_output(const reader *r, size_t query, sk_mixture *total)
     }
 }
 
+/* 2^x within 1e-4 of its size, for x below 127, in half the time of sk_exp2. It is never zero. */
+SK_INLINE sk_floats rough_exp2(sk_floats x)
+{
+    x = sk_larger(x, sk_splat(-64));
+    sk_floats whole = x + 0x1.8p23F; /* in the low bits */
+    sk_floats rest = x - (whole - 0x1.8p23F);
+    sk_floats y = sk_fma(sk_splat(5.5008931e-2F), rest, sk_splat(2.4221096e-1F));
+    y = sk_fma(sk_fma(y, rest, sk_splat(6.9328293e-1F)), rest, sk_splat(1));
+    return (sk_floats)((sk_bits)y + ((sk_bits)whole << 23));
+}
+
 /* Turns each query's scores into weights. For integer tiles these include the values' scales.
  * Positions that a query may not see can hold anything, so they are replaced, not multiplied. */
 SK_INLINE void weigh(const reader *r, const sk_tile *tile, sk_mixture *mixtures, bool integer,
                      bool own_page)
 {
-    for (size_t query = 0; query < r->group->n_queries; query++) {
-        float *row = r->work->scores[query];
+    sk_attention_workspace *work = r->work;
+    const float *key_scales = tile->key_scales;
+    const float *value_scales = tile->value_scales;
+    for (size_t query = 0, n_queries = r->group->n_queries; query < n_queries; query++) {
+        float *row = work->scores[query];
         sk_mixture *mixture = &mixtures[query];
-        int32_t n_seen = own_page ? (int32_t)own_positions(r, query) : SK_PAGE_POSITIONS;
+        int32_t n_seen = own_page ? work->own_positions[query] : SK_PAGE_POSITIONS;
         sk_floats scores[PAGE_VECTORS];
         sk_ints seen[PAGE_VECTORS];
-        sk_floats top = sk_splat(-FLT_MAX);
+        sk_floats top;
         SK_UNROLLED (v, PAGE_VECTORS) {
             scores[v] = sk_load(row + v * SK_LANES);
-            if (integer) scores[v] *= sk_load(tile->key_scales + v * SK_LANES);
+            if (integer) scores[v] *= sk_load(key_scales + v * SK_LANES);
             seen[v] = sk_lane_numbers() + (int32_t)(v * SK_LANES) < n_seen;
             if (own_page) scores[v] = sk_select(seen[v], scores[v], sk_splat(-INFINITY));
-            top = sk_larger(top, scores[v]);
+            top = v ? sk_larger(top, scores[v]) : scores[v];
         }
-        if (sk_any(top > mixture->reference + HEADROOM))
+        if (mixture->reference == UNSET) {
+            mixture->reference = sk_largest(top);
+        } else if (sk_any(top > mixture->reference + HEADROOM)) {
             raise_reference(mixture, sk_largest(top), r->width);
+        }
 
         float reference = mixture->reference;
         sk_floats sum = sk_load(mixture->weights);
         SK_UNROLLED (v, PAGE_VECTORS) {
-            sk_floats weights = sk_exp2(scores[v] - reference);
-            sum += weights;
-            if (integer) weights *= sk_load(tile->value_scales + v * SK_LANES);
-            if (integer && own_page) weights = sk_select(seen[v], weights, sk_splat(0));
+            sk_floats weights = (integer ? rough_exp2 : sk_exp2)(scores[v] - reference);
+            sum += own_page ? sk_select(seen[v], weights, sk_splat(0)) : weights;
+            if (integer) weights *= sk_load(value_scales + v * SK_LANES);
+            if (own_page) weights = sk_select(seen[v], weights, sk_splat(0));
             sk_store(row + v * SK_LANES, weights);
         }
         sk_store(mixture->weights, sum);
@@ -145,13 +173,14 @@ SK_INLINE void weigh(const reader *r, const sk_tile *tile, sk_mixture *mixtures,
 SK_INLINE void round_weights(const reader *r, bool keep_rest)
 {
     sk_attention_workspace *work = r->work;
-    for (size_t query = 0; query < r->group->n_queries; query++) {
+    size_t n_queries = r->group->n_queries;
+    for (size_t query = 0; query < n_queries; query++) {
         sk_floats peaks = sk_splat(SK_TINY);
         SK_UNROLLED (v, PAGE_VECTORS)
             peaks = sk_larger(peaks, sk_load(work->scores[query] + v * SK_LANES));
         work->weight_scales[query] = sk_largest(peaks) * (1.0F / SK_DOT_MAX_UNSIGNED);
     }
-    for (size_t query = 0; query < r->group->n_queries; query++) {
+    for (size_t query = 0; query < n_queries; query++) {
         float scale = work->weight_scales[query];
         float inverse = 1 / scale;
         SK_UNROLLED (v, PAGE_VECTORS) {
@@ -202,7 +231,8 @@ static void attend_page(const reader *r, size_t page, sk_mixture *mixtures)
     size_t n_queries = r->group->n_queries;
     size_t n_pages = sk_run_pages(r->group->run);
     bool own_page = page + 1 == n_pages;
-    size_t n_positions = own_page ? own_positions(r, n_queries - 1) : SK_PAGE_POSITIONS;
+    size_t n_positions =
+        own_page ? (size_t)r->work->own_positions[n_queries - 1] : SK_PAGE_POSITIONS;
     sk_tile tile = tile_of(r, page);
     sk_tile next = tile_of(r, sk_min(page + 1, r->group->end_page - 1));
     bool integer = sk_kv_is_integer(tile.type);
@@ -250,7 +280,7 @@ static void attend_span(const reader *r, size_t first_page, sk_mixture *mixtures
         sk_mixture *mixture = &mixtures[query];
         memset(mixture->values, 0, r->width * sizeof(float));
         sk_store(mixture->weights, sk_splat(0));
-        mixture->reference = -FLT_MAX;
+        mixture->reference = UNSET;
     }
     size_t end_page = sk_min(sk_span_end(first_page), r->group->end_page);
     for (size_t page = first_page; page < end_page; page++) attend_page(r, page, mixtures);

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "backend/backend.h"
 #include "backend/cpu/simd/simd.h"
+#include "kv_cache.h"
 
 /* Keeps a scale's inverse finite when a vector is all zeros. */
 #define SK_TINY 1e-30F
@@ -15,21 +15,34 @@ static inline void sk_head_prefetch(const float *x, size_t width)
     for (size_t i = 0; i < width; i += 64 / sizeof *x) __builtin_prefetch(x + i);
 }
 
-/* The orthonormal Hadamard transform, which is its own inverse, in place. */
+SK_INLINE void sk_head_hadamard_of_width(float *x, size_t width)
+{
+    size_t n = width / SK_LANES;
+    sk_floats vectors[SK_MAX_HEAD_WIDTH / SK_LANES];
+    for (size_t i = 0; i < n; i++)
+        vectors[i] = sk_butterflies(sk_load(x + i * SK_LANES) * (1 / sqrtf((float)width)));
+    size_t n_stages = (size_t)__builtin_ctzl(n);
+    SK_UNROLLED (stage, n_stages) {
+        size_t half = (size_t)1 << stage;
+        for (size_t pair = 0; pair < n / 2; pair++) {
+            size_t i = pair + (pair & -half);
+            sk_floats sum = vectors[i] + vectors[i + half];
+            vectors[i + half] = vectors[i] - vectors[i + half];
+            vectors[i] = sum;
+        }
+    }
+    for (size_t i = 0; i < n; i++) sk_store(x + i * SK_LANES, vectors[i]);
+}
+
+/* The orthonormal Hadamard transform, which is its own inverse, in place. A constant width keeps
+ * the vector in registers. */
 static inline void sk_head_hadamard(float *x, size_t width)
 {
-    float scale = 1 / sqrtf((float)width);
-    for (size_t i = 0; i < width; i += SK_LANES)
-        sk_store(x + i, sk_butterflies(sk_load(x + i) * scale));
-    for (size_t half = SK_LANES; half < width; half *= 2) {
-        for (size_t start = 0; start < width; start += 2 * half) {
-            for (size_t i = start; i < start + half; i += SK_LANES) {
-                sk_floats a = sk_load(x + i);
-                sk_floats b = sk_load(x + i + half);
-                sk_store(x + i, a + b);
-                sk_store(x + i + half, a - b);
-            }
-        }
+    switch (width) {
+    case 32: sk_head_hadamard_of_width(x, 32); break;
+    case 64: sk_head_hadamard_of_width(x, 64); break;
+    case 128: sk_head_hadamard_of_width(x, 128); break;
+    default: sk_head_hadamard_of_width(x, SK_MAX_HEAD_WIDTH); break;
     }
 }
 

@@ -77,7 +77,8 @@ SK_INLINE void sk_store_i8(int8_t *to, sk_ints x)
 {
     __m128i words = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x),
                                     _mm256_extracti128_si256((__m256i)x, 1));
-    _mm_storel_epi64((__m128i *)to, _mm_packs_epi16(words, words));
+    __m128i low_bytes = _mm_set_epi64x(0, 0x0e0c0a0806040200);
+    _mm_storel_epi64((__m128i *)to, _mm_shuffle_epi8(words, low_bytes));
 }
 
 SK_INLINE sk_ints sk_lookup(const void *table, sk_ints indices)

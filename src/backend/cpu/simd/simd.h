@@ -11,7 +11,7 @@
  *   sk_any(mask)                whether any lane is set
  *   sk_round(x)                 to the nearest integer, ties to even
  *   sk_load_f16, sk_store_f16, sk_load_bf16
- *   sk_load_i8, sk_store_i8     SK_LANES bytes, widened or narrowed; values must fit
+ *   sk_load_i8, sk_store_i8     SK_LANES bytes, sign-extended, or narrowed from -128..255
  *   sk_partner(x, distance)     lane i gets lane i ^ distance, a constant power of two
  *   sk_lookup(table, indices)   each byte, below 16, picks from the 16 bytes at `table`
  *   sk_dot4(sums, a, b)         adds to each lane the products of its four bytes: a's unsigned,
