@@ -22,3 +22,21 @@ endforeach()
 if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(cuda_stand_in)
 endif()
+
+# The program and the request driver again, with parts that follow a script.
+add_executable(scripted_sankan scripted/pick.c scripted/published.c)
+target_link_libraries(scripted_sankan PRIVATE sankan_cli test_support)
+add_executable(scripted_requests drivers/run_requests.c scripted/pick.c)
+target_link_libraries(scripted_requests PRIVATE test_support)
+
+# The example in docs/c-api.md.
+set(api_page ${PROJECT_SOURCE_DIR}/docs/c-api.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${api_page})
+file(READ ${api_page} api_text)
+string(REGEX MATCH "```c\n([^`]*)```" api_example "${api_text}")
+file(CONFIGURE OUTPUT api_example.c CONTENT "@CMAKE_MATCH_1@" @ONLY)
+add_executable(api_example ${CMAKE_CURRENT_BINARY_DIR}/api_example.c)
+target_link_libraries(api_example PRIVATE sankan_core)
+
+set_target_properties(scripted_sankan scripted_requests api_example PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

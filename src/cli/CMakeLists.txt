@@ -1,4 +1,4 @@
-# The commands are a library of objects so that tests can link them with a scripted sampler.
+# The commands are a library of objects so that tests can link them with scripted parts.
 add_library(sankan_cli OBJECT
   bench.c
   chat.c
@@ -12,7 +12,6 @@ add_library(sankan_cli OBJECT
   output.c
   parse.c
   perplexity.c
-  published.c
   pull.c
   reply.c
   run.c
@@ -24,8 +23,8 @@ add_library(sankan_cli OBJECT
 )
 # Linked without its include folders: the commands may see only sankan.h.
 target_link_libraries(sankan_cli INTERFACE $<LINK_ONLY:sankan_core> $<$<PLATFORM_ID:Darwin>:iconv>)
-target_include_directories(sankan_cli PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(sankan_cli PUBLIC ${PROJECT_SOURCE_DIR}/include)
 sankan_link_packages(sankan_cli json-c libedit)
 
-add_executable(sankan EXCLUDE_FROM_ALL)
+add_executable(sankan published.c)
 target_link_libraries(sankan PRIVATE sankan_cli)

@@ -181,7 +181,7 @@ static int check_file(cli_session *session, size_t *n_failed)
 {
     const sankan_model_info *info = sankan_model_get_info(session->model);
     bool known = false;
-    for (const cli_published *p = CLI_PUBLISHED; p->file_size; p++) {
+    for (const cli_published *p = cli_published_cases(); p->file_size; p++) {
         if (!info->family || p->file_size != info->file_size) continue;
         if (!known) {
             fflush(stdout);

@@ -21,4 +21,4 @@ typedef struct {
 } cli_published;
 
 /* Ends with a file size of 0. */
-extern const cli_published CLI_PUBLISHED[];
+const cli_published *cli_published_cases(void);

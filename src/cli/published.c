@@ -25,7 +25,7 @@
      {12162, 5028, 264, 854, 11, 303, 264, 2526, 13721, 539, 279, 9117, 11}, \
      .continuation_text = " there lived a young girl named Elara. She had a passion for the ocean"}
 
-const cli_published CLI_PUBLISHED[] = {
+static const cli_published CASES[] = {
     CASES_OF_BONSAI_2_27B(BONSAI_2_27B_PTQ1_0),
     CASES_OF_BONSAI_2_27B(BONSAI_2_27B_PQ2_0),
     {BONSAI_2_4B_PTQ1_0, FRANCE, .continuation = {11751, 13, 198, 760, 6511, 314}},
@@ -38,3 +38,8 @@ const cli_published CLI_PUBLISHED[] = {
     {0},
 };
 /* clang-format on */
+
+const cli_published *cli_published_cases(void)
+{
+    return CASES;
+}

@@ -1,0 +1,198 @@
+/* Drives an engine through sankan.h. Reads {"model", "options", "rounds"}: each round is a list of
+ * requests, which run at once, each on a thread of its own. Prints what each got, round by round.
+ *
+ * A request has sankan_request's fields, and may have "cancel_after" (that many events), "abandon"
+ * (close the stream unread) or "outlive" (read it only after the engine and model are closed). */
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "sankan.h"
+
+enum { MAX_ITEMS = 4096, MAX_CLIENTS = 64 };
+
+static json_object *get(json_object *object, const char *key)
+{
+    return json_object_object_get(object, key);
+}
+
+static int64_t integer(json_object *object, const char *key, int64_t otherwise)
+{
+    return get(object, key) ? json_object_get_int64(get(object, key)) : otherwise;
+}
+
+static float real(json_object *object, const char *key)
+{
+    return get(object, key) ? (float)json_object_get_double(get(object, key)) : NAN;
+}
+
+static const char *text(json_object *object, const char *key)
+{
+    return json_object_get_string(get(object, key));
+}
+
+static size_t length(json_object *list)
+{
+    return list ? json_object_array_length(list) : 0;
+}
+
+static void add_number(json_object *object, const char *key, size_t number)
+{
+    json_object_object_add(object, key, json_object_new_uint64(number));
+}
+
+typedef struct {
+    sankan_engine *engine;
+    json_object *given, *result;
+    sankan_stream *stream;
+    pthread_t thread;
+} client;
+
+static void submit(client *c)
+{
+    json_object *given = c->given;
+    int32_t tokens[MAX_ITEMS];
+    const char *stops[MAX_ITEMS];
+    sankan_logit_bias biases[MAX_ITEMS];
+    sankan_request request = {
+        .messages = text(given, "messages"),
+        .tools = text(given, "tools"),
+        .text = text(given, "text"),
+        .text_size = (size_t)json_object_get_string_len(get(given, "text")),
+        .tokens = get(given, "tokens") ? tokens : NULL,
+        .n_tokens = length(get(given, "tokens")),
+        .max_tokens = (int32_t)integer(given, "max_tokens", SANKAN_DEFAULT),
+        .sampling = {(int32_t)integer(given, "penalty_window", SANKAN_DEFAULT),
+                     real(given, "repeat_penalty"), real(given, "frequency_penalty"),
+                     real(given, "presence_penalty"),
+                     (int32_t)integer(given, "top_k", SANKAN_DEFAULT), real(given, "top_p"),
+                     real(given, "min_p"), real(given, "temperature")},
+        .seed = (uint64_t)integer(given, "seed", 0),
+        .logit_bias = biases,
+        .n_logit_bias = length(get(given, "logit_bias")),
+        .stops = stops,
+        .n_stops = length(get(given, "stops")),
+        .ignore_eos = integer(given, "ignore_eos", 0),
+        .reasoning_effort = text(given, "reasoning_effort"),
+        .reasoning_budget = (int32_t)integer(given, "reasoning_budget", SANKAN_DEFAULT),
+        .reasoning_budget_message = text(given, "reasoning_budget_message"),
+        .no_cache = integer(given, "no_cache", 0),
+    };
+    for (size_t i = 0; i < request.n_tokens; i++)
+        tokens[i] = json_object_get_int(json_object_array_get_idx(get(given, "tokens"), i));
+    for (size_t i = 0; i < request.n_stops; i++)
+        stops[i] = json_object_get_string(json_object_array_get_idx(get(given, "stops"), i));
+    for (size_t i = 0; i < request.n_logit_bias; i++) {
+        json_object *bias = json_object_array_get_idx(get(given, "logit_bias"), i);
+        biases[i] = (sankan_logit_bias){(int32_t)integer(bias, "token", 0), real(bias, "bias")};
+    }
+    sankan_error error;
+    if (sankan_submit(c->engine, &request, &c->stream, &error))
+        json_object_object_add(c->result, "refused", json_object_new_string(error.message));
+}
+
+static void record_finish(json_object *result, const sankan_finish *finish)
+{
+    static const char *const REASONS[] = {"end",     "tool_calls", "stop", "length",
+                                          "context", "cancelled",  "error"};
+    json_object *tokens = json_object_new_array();
+    for (size_t i = 0; i < finish->n_tokens; i++)
+        json_object_array_add(tokens, json_object_new_int(finish->tokens[i]));
+    json_object_object_add(result, "tokens", tokens);
+    json_object_object_add(result, "reason", json_object_new_string(REASONS[finish->reason]));
+    json_object_object_add(result, "error", json_object_new_string(finish->error.message));
+    if (finish->stop) json_object_object_add(result, "stop", json_object_new_string(finish->stop));
+    add_number(result, "n_prompt", finish->n_prompt);
+    add_number(result, "n_cached", finish->n_cached);
+    add_number(result, "n_reasoning", finish->n_reasoning);
+    add_number(result, "budget_exhausted", finish->budget_exhausted);
+}
+
+static void read_stream(client *c)
+{
+    static const char *const KINDS[] = {"none", "progress",  "reasoning", "text",
+                                        "call", "arguments", "call_end"};
+    json_object *events = json_object_new_array();
+    json_object_object_add(c->result, "events", events);
+    sankan_event event;
+    while ((event = sankan_stream_next(c->stream, -1)).kind != SANKAN_EVENT_FINISH) {
+        json_object *pair = json_object_new_array();
+        json_object_array_add(pair, json_object_new_string(KINDS[event.kind]));
+        json_object_array_add(pair, event.kind == SANKAN_EVENT_PROGRESS
+                                        ? json_object_new_uint64(event.n_done)
+                                        : json_object_new_string_len(event.text, (int)event.size));
+        json_object_array_add(events, pair);
+        if ((int64_t)length(events) == integer(c->given, "cancel_after", -1))
+            sankan_stream_cancel(c->stream);
+    }
+    record_finish(c->result, event.finish);
+}
+
+static void *serve_client(void *context)
+{
+    client *c = context;
+    submit(c);
+    if (!c->stream || get(c->given, "outlive")) return NULL;
+    if (!get(c->given, "abandon")) read_stream(c);
+    sankan_stream_close(c->stream);
+    c->stream = NULL;
+    return NULL;
+}
+
+static sankan_engine *start_engine(json_object *input)
+{
+    json_object *o = get(input, "options");
+    sankan_engine_options options = {
+        .n_threads = (size_t)integer(o, "n_threads", 1),
+        .kv_type = text(o, "kv_type"),
+        .context = (size_t)integer(o, "context", 2048),
+        .n_streams = (size_t)integer(o, "n_streams", 0),
+        .n_slots = (size_t)integer(o, "n_slots", 0),
+        .n_rows = (size_t)integer(o, "n_rows", 0),
+        .device = "cpu",
+    };
+    sankan_model *model;
+    sankan_engine *engine;
+    sankan_error error;
+    if (sankan_model_open(&model, text(input, "model"), NULL, &error) ||
+        sankan_engine_create(&engine, model, &options, &error) ||
+        sankan_engine_load(engine, NULL, NULL, &error)) {
+        fprintf(stderr, "%s\n", error.message);
+        exit(1);
+    }
+    sankan_model_close(model);
+    return engine;
+}
+
+int main(void)
+{
+    json_object *input = json_object_from_fd(STDIN_FILENO), *output = json_object_new_array();
+    sankan_engine *engine = start_engine(input);
+    client clients[MAX_CLIENTS];
+    size_t n_clients = 0;
+    for (size_t r = 0; r < length(get(input, "rounds")); r++) {
+        json_object *round = json_object_array_get_idx(get(input, "rounds"), r);
+        json_object *results = json_object_new_array();
+        json_object_array_add(output, results);
+        n_clients = length(round);
+        for (size_t i = 0; i < n_clients; i++) {
+            clients[i] = (client){engine, json_object_array_get_idx(round, i),
+                                  .result = json_object_new_object()};
+            json_object_array_add(results, clients[i].result);
+            pthread_create(&clients[i].thread, NULL, serve_client, &clients[i]);
+        }
+        for (size_t i = 0; i < n_clients; i++) pthread_join(clients[i].thread, NULL);
+    }
+    sankan_engine_close(engine);
+    for (client *c = clients; c < clients + n_clients; c++) {
+        if (c->stream) read_stream(c);
+        sankan_stream_close(c->stream);
+    }
+    puts(json_object_to_json_string(output));
+    json_object_put(output);
+    json_object_put(input);
+    return 0;
+}
