@@ -7,23 +7,24 @@ import tempfile
 from pathlib import Path
 
 import torch
-from tiny_folders import CONFIGS, RECORDED, TOKENS, tiny_folder
+from tiny_folders import CONFIGS, RECORDED, sequences, tiny_folder
 from transformers import AutoModelForCausalLM
 
 
 @torch.no_grad()
 @torch.compiler.set_stance("force_eager")
-def transformers_logits(folder, tokens):
+def transformers_logits(folder, token_lists):
     model, loading = AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
     assert not any(loading.values()), loading
-    return model(torch.tensor([tokens])).logits[0].numpy()
+    return torch.cat([model(torch.tensor([ids])).logits[0] for ids in token_lists]).numpy()
 
 
 if __name__ == "__main__":
     RECORDED.mkdir(exist_ok=True)
     for name in CONFIGS:
         with tempfile.TemporaryDirectory() as scratch:
-            logits = transformers_logits(tiny_folder(name).write(Path(scratch), "F32"), TOKENS)
+            folder = tiny_folder(name).write(Path(scratch), "F32")
+            logits = transformers_logits(folder, sequences(name))
         logits.astype("<f4").tofile(RECORDED / f"{name}.f32")

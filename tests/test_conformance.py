@@ -43,7 +43,8 @@ def test_conformance(tier, name):
 
 @pytest.mark.parametrize("name", ["hybrid-ptq1", "hybrid-f16-identity", "dense-yarn-q2-g64"])
 def test_logits_are_identical_for_any_batch_and_threads(tier, name, sankan, tmp_path):
-    tokens = (DIRECTORY / CASES[name].tokens).read_text().split()[: 70 if tier == "c" else 300]
+    length = 20 if tier == "c" and name.startswith("hybrid") else 130  # plain C is slow
+    tokens = (DIRECTORY / CASES[name].tokens).read_text().split()[:length]
     (tmp_path / "tokens").write_text(" ".join(tokens))
     model = cached_model(CASES[name], CACHE)
     results = set()

@@ -31,7 +31,7 @@ def tokens(folder):
 def expected(folder, tokens):
     from record_transformers import transformers_logits
 
-    return transformers_logits(folder, tokens)
+    return transformers_logits(folder, [tokens])
 
 
 def test_tokens(sankan, folder, tokens):

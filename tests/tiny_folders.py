@@ -227,5 +227,12 @@ def tiny_folder(name):
     return folder
 
 
+def sequences(name):
+    """BitNet rounds its activations, and about one token in 20 has one so near a tie that the last
+    bit of a sum decides it, for the rest of the sequence. So it gets many short sequences."""
+    length = 3 if name.startswith("bitnet") else len(TOKENS)
+    return [TOKENS[start : start + length] for start in range(0, len(TOKENS), length)]
+
+
 def recorded_logits(name):
     return np.fromfile(RECORDED / f"{name}.f32", "<f4").reshape(len(TOKENS), VOCAB)
