@@ -21,7 +21,7 @@ static const size_t step_rows[] = {600, 20, 1, 1};
 enum { N_STEPS = SK_COUNT(step_rows) };
 
 /* Both devices round activations to 8 bits, in different ways, which leaves them about 0.02 apart.
- * Two swapped rows in each tile make it 0.5. */
+ * Two swapped rows in each tile make it more than 1. */
 #define MOST_DIFFERENCE 0.1
 
 typedef struct {
