@@ -155,7 +155,7 @@ sankan_status sk_cuda_create(sk_backend **backend, const sk_cuda_options *option
 sankan_status sk_cuda_check_model(const sk_checkpoint *checkpoint, sk_kv_type kv_type, sankan_error *err)
 {
     if (kv_type == SK_KV_F32)
-        return sk_fail(err, SANKAN_E_ARGUMENT, "the f32 cache is for the CPU only; use f16 on a GPU");
+        return sk_fail(err, SANKAN_E_UNSUPPORTED, "the f32 cache is for the CPU only; use f16 on a GPU");
     if (checkpoint->rotation.block > SK_GPU_MAX_SPAN)
         return sk_fail(err, SANKAN_E_UNSUPPORTED,
                        "the model's Hadamard block of %zu is over the GPU's limit of %d",
