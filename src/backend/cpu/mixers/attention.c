@@ -92,23 +92,22 @@ static void plan_group(sk_attention_job *job, sk_group group, size_t task_cost)
     }
 }
 
-/* Head by head, so that a head's tiles stay in cache; and the deepest rows of a prompt first. */
-static void plan_groups(sk_attention_job *job, size_t task_cost)
+static void plan_run(sk_attention_job *job, const sk_run *run, size_t kv_head, size_t task_cost)
 {
     const sk_attention_shape *shape = &job->attention->shape;
-    for (size_t kv_head = 0; kv_head < shape->n_kv_heads; kv_head++) {
-        for (size_t i = job->n_runs; i-- > 0;) {
-            const sk_run *run = &job->runs[i];
-            size_t n_queries = run->n_rows * (shape->n_heads / shape->n_kv_heads);
-            for (size_t first = 0; first < n_queries; first += SK_GROUP_QUERIES) {
-                sk_group group = {.run = run,
-                                  .kv_head = kv_head,
-                                  .first_query = first,
-                                  .n_queries = sk_min(SK_GROUP_QUERIES, n_queries - first),
-                                  .end_page = sk_run_pages(run)};
-                plan_group(job, group, task_cost);
-            }
-        }
+    size_t n_queries = run->n_rows * shape->n_heads;
+    sk_group group = {run, kv_head, .n_kv_heads = 1, .end_page = sk_run_pages(run)};
+    /* Whole pages stream faster than tiles, but make for fewer and larger tasks. */
+    if (n_queries <= SK_GROUP_QUERIES && n_queries * sk_span_end(0) <= 2 * task_cost) {
+        group.n_kv_heads = shape->n_kv_heads;
+        group.n_queries = n_queries;
+        if (kv_head == 0) plan_group(job, group, task_cost);
+        return;
+    }
+    n_queries /= shape->n_kv_heads;
+    for (; group.first_query < n_queries; group.first_query += SK_GROUP_QUERIES) {
+        group.n_queries = sk_min(SK_GROUP_QUERIES, n_queries - group.first_query);
+        plan_group(job, group, task_cost);
     }
 }
 
@@ -128,7 +127,11 @@ void sk_mixers_attend(const sk_mixers *mixers, const sk_attention *attention)
         .max_spans = layout.max_spans,
     };
     size_t cost = plan_runs(&job, mixers->batch);
-    plan_groups(&job, n_threads == 1 ? cost : sk_div_up(cost, TASKS_PER_THREAD * n_threads));
+    size_t task_cost = n_threads == 1 ? cost : sk_div_up(cost, TASKS_PER_THREAD * n_threads);
+    /* Head by head, so that a head's tiles stay in cache; and the deepest rows of a prompt first.
+     */
+    for (size_t kv_head = 0; kv_head < attention->shape.n_kv_heads; kv_head++)
+        for (size_t i = job.n_runs; i-- > 0;) plan_run(&job, &job.runs[i], kv_head, task_cost);
 
     const sk_mixer_kernels *kernels = mixers->kernels;
     sk_pool_run(mixers->pool, job.n_runs * attention->shape.n_kv_heads, kernels->cache_run, &job);

@@ -21,10 +21,12 @@ typedef struct {
 } sk_run;
 
 /* Queries of one run that share a key-value head, and so are served by one reading of its tiles.
- * They are numbered row by row, then head by head. */
+ * They are numbered row by row, then head by head. A group of few queries may instead have all of
+ * the run's, one key-value head after another, and so read whole pages. */
 typedef struct {
     const sk_run *run;
-    size_t kv_head, first_query, n_queries;
+    size_t kv_head, n_kv_heads;
+    size_t first_query, n_queries;
     size_t first_page, end_page; /* whole spans */
     /* [span][query] from first_page on, when other tasks have the group's other pages. */
     sk_mixture *spans;

@@ -4,7 +4,11 @@
 #include "head.h"
 #include "tile_product.h"
 
-enum { PAGE_VECTORS = SK_PAGE_POSITIONS / SK_LANES, QUERIES_AHEAD = 4 };
+enum {
+    PAGE_VECTORS = SK_PAGE_POSITIONS / SK_LANES,
+    QUERIES_AHEAD = 4,
+    PREFETCH_DISTANCE = 16384,
+};
 
 /* A mixture's reference follows the scores only when they pass it by this much. Floats have the
  * range, and rescaling becomes rare. */
@@ -15,19 +19,23 @@ typedef struct {
     const sk_attention_job *job;
     const sk_group *group;
     sk_attention_workspace *work;
-    size_t width, heads_per_row;
+    size_t width, heads_per_row, per_kv_head;
 } reader;
 
 static reader make_reader(const sk_attention_job *job, const sk_group *group, size_t thread)
 {
     const sk_attention_shape *shape = &job->attention->shape;
-    return (reader){job, group, &job->workspaces[thread], shape->head_width,
-                    shape->n_heads / shape->n_kv_heads};
+    return (reader){job,
+                    group,
+                    &job->workspaces[thread],
+                    shape->head_width,
+                    shape->n_heads / shape->n_kv_heads,
+                    group->n_queries / group->n_kv_heads};
 }
 
 static size_t row_in_run(const reader *r, size_t query)
 {
-    return (r->group->first_query + query) / r->heads_per_row;
+    return (r->group->first_query + query % r->per_kv_head) / r->heads_per_row;
 }
 
 /* Where a query lies in the operation's `query`, `gate` and `output`. */
@@ -35,8 +43,8 @@ static size_t query_offset(const reader *r, size_t query)
 {
     const sk_group *group = r->group;
     size_t row = group->run->first_row + row_in_run(r, query);
-    size_t head =
-        group->kv_head * r->heads_per_row + (group->first_query + query) % r->heads_per_row;
+    size_t head = (group->kv_head + query / r->per_kv_head) * r->heads_per_row +
+                  (group->first_query + query) % r->heads_per_row;
     return (row * r->job->attention->shape.n_heads + head) * r->width;
 }
 
@@ -129,15 +137,15 @@ SK_INLINE sk_floats rough_exp2(sk_floats x)
 
 /* Turns each query's scores into weights. For integer tiles these include the values' scales.
  * Positions that a query may not see can hold anything, so they are replaced, not multiplied. */
-SK_INLINE void weigh(const reader *r, const sk_tile *tile, sk_mixture *mixtures, bool integer,
+SK_INLINE void weigh(const reader *r, const sk_tile *tile, const sk_product *product, bool integer,
                      bool own_page)
 {
     sk_attention_workspace *work = r->work;
     const float *key_scales = tile->key_scales;
     const float *value_scales = tile->value_scales;
-    for (size_t query = 0, n_queries = r->group->n_queries; query < n_queries; query++) {
+    for (size_t query = product->first_row, end = query + product->n_rows; query < end; query++) {
         float *row = work->scores[query];
-        sk_mixture *mixture = &mixtures[query];
+        sk_mixture *mixture = &product->mixtures[query];
         int32_t n_seen = own_page ? work->own_positions[query] : SK_PAGE_POSITIONS;
         sk_floats scores[PAGE_VECTORS];
         sk_ints seen[PAGE_VECTORS];
@@ -170,17 +178,17 @@ SK_INLINE void weigh(const reader *r, const sk_tile *tile, sk_mixture *mixtures,
 
 /* Rounds each query's weights to unsigned bytes. With `keep_rest` they are rounded down, and
  * what is left of them stays for a second product. */
-SK_INLINE void round_weights(const reader *r, bool keep_rest)
+SK_INLINE void round_weights(const sk_product *product, bool keep_rest)
 {
-    sk_attention_workspace *work = r->work;
-    size_t n_queries = r->group->n_queries;
-    for (size_t query = 0; query < n_queries; query++) {
+    sk_attention_workspace *work = product->work;
+    size_t end = product->first_row + product->n_rows;
+    for (size_t query = product->first_row; query < end; query++) {
         sk_floats peaks = sk_splat(SK_TINY);
         SK_UNROLLED (v, PAGE_VECTORS)
             peaks = sk_larger(peaks, sk_load(work->scores[query] + v * SK_LANES));
         work->weight_scales[query] = sk_largest(peaks) * (1.0F / SK_DOT_MAX_UNSIGNED);
     }
-    for (size_t query = 0; query < n_queries; query++) {
+    for (size_t query = product->first_row; query < end; query++) {
         float scale = work->weight_scales[query];
         float inverse = 1 / scale;
         SK_UNROLLED (v, PAGE_VECTORS) {
@@ -193,14 +201,18 @@ SK_INLINE void round_weights(const reader *r, bool keep_rest)
     }
 }
 
-static const char *unfold(const reader *r, const char *nibbles)
+/* The matrix in a form that `multiply` takes. */
+static const char *unfolded(const reader *r, sk_kv_type type, const char *matrix, size_t size)
 {
-    size_t size = sk_tile_matrix_size(SK_KV_INT4, r->width);
+    if (type != SK_KV_INT4) return matrix;
     int8_t *codes = r->work->unfolded;
-    for (size_t i = 0; i < size; i += sizeof(sk_ints)) {
-        sk_ints pairs = sk_load_ints(nibbles + i);
-        sk_store_ints(codes + i, sk_lookup(sk_int4_levels, pairs & 0x0f0f0f0f));
-        sk_store_ints(codes + size + i, sk_lookup(sk_int4_levels, pairs >> 4 & 0x0f0f0f0f));
+    for (size_t row = 0; row < size; row += SK_CODE_ROW) {
+        for (size_t i = 0; i < SK_CODE_ROW; i += sizeof(sk_ints)) {
+            sk_ints pairs = sk_load_ints(matrix + row + i);
+            sk_store_ints(codes + 2 * row + i, sk_lookup(sk_int4_levels, pairs & 0x0f0f0f0f));
+            sk_store_ints(codes + 2 * row + SK_CODE_ROW + i,
+                          sk_lookup(sk_int4_levels, pairs >> 4 & 0x0f0f0f0f));
+        }
     }
     return (const char *)codes;
 }
@@ -218,59 +230,73 @@ static void multiply(sk_kv_type type, sk_side side, const sk_product *product)
     }
 }
 
-static sk_tile tile_of(const reader *r, size_t page)
+/* `head` counts from the group's first; past its last comes the next page. */
+static sk_tile tile_of(const reader *r, size_t page, size_t head)
 {
-    const sk_run *run = r->group->run;
+    const sk_group *group = r->group;
+    if (head == group->n_kv_heads) {
+        head = 0;
+        page = sk_min(page + 1, group->end_page - 1);
+    }
     bool exact = r->job->attention->shape.kv_type == SK_KV_INT4 &&
-                 page + SK_TAIL_PAGES + 1 >= sk_run_pages(run);
-    return (exact ? sk_tail_tile : sk_page_tile)(r->job, run, page, r->group->kv_head);
+                 page + SK_TAIL_PAGES + 1 >= sk_run_pages(group->run);
+    return (exact ? sk_tail_tile : sk_page_tile)(r->job, group->run, page, group->kv_head + head);
 }
 
-static void attend_page(const reader *r, size_t page, sk_mixture *mixtures)
+static void prefetch_keys(sk_product *product, const sk_tile *tile)
 {
-    size_t n_queries = r->group->n_queries;
+    if (tile->key_scales) sk_head_prefetch(tile->key_scales, (size_t)2 * SK_PAGE_POSITIONS);
+    product->ahead = tile->keys;
+}
+
+static void attend_tile(const reader *r, size_t page, size_t head, sk_mixture *mixtures)
+{
     size_t n_pages = sk_run_pages(r->group->run);
     bool own_page = page + 1 == n_pages;
     size_t n_positions =
-        own_page ? (size_t)r->work->own_positions[n_queries - 1] : SK_PAGE_POSITIONS;
-    sk_tile tile = tile_of(r, page);
-    sk_tile next = tile_of(r, sk_min(page + 1, r->group->end_page - 1));
+        own_page ? (size_t)r->work->own_positions[r->per_kv_head - 1] : SK_PAGE_POSITIONS;
+    sk_tile tile = tile_of(r, page, head);
+    sk_tile next = tile_of(r, page, head + 1);
     bool integer = sk_kv_is_integer(tile.type);
     size_t per_element = integer ? 4 : 1;
-    size_t half = sk_tile_size(next.type, r->width) / 2;
+    size_t size = sk_tile_matrix_size(tile.type, r->width);
+    bool whole_tile_ahead = size < PREFETCH_DISTANCE;
 
     sk_product product = {
         .work = r->work,
         .mixtures = mixtures,
-        .n_rows = n_queries,
-        .matrix = tile.type == SK_KV_INT4 ? unfold(r, tile.keys) : tile.keys,
+        .first_row = head * r->per_kv_head,
+        .n_rows = r->per_kv_head,
+        .matrix = unfolded(r, tile.type, tile.keys, size),
         .depth = r->width / per_element,
         .n_cols = n_positions,
-        .pitch = SK_PAGE_POSITIONS,
-        .ahead = next.values + half,
-        .ahead_size = half,
+        .ahead = tile.values,
+        .ahead_size = size,
     };
+    if (whole_tile_ahead) prefetch_keys(&product, &next);
     multiply(tile.type, SK_SCORES, &product);
 
     if (own_page) {
-        weigh(r, &tile, mixtures, integer, true);
+        weigh(r, &tile, &product, integer, true);
     } else if (integer) {
-        weigh(r, &tile, mixtures, true, false);
+        weigh(r, &tile, &product, true, false);
     } else {
-        weigh(r, &tile, mixtures, false, false);
+        weigh(r, &tile, &product, false, false);
     }
 
-    product.matrix = tile.type == SK_KV_INT4 ? unfold(r, tile.values) : tile.values;
+    size = sk_tile_matrix_size(tile.type, sk_max(r->width, SK_PANEL));
+    product.matrix = unfolded(r, tile.type, tile.values, size);
     product.depth = sk_div_up(n_positions, per_element);
-    product.n_cols = product.pitch = r->width;
+    product.n_cols = r->width;
     product.ahead = next.values;
+    if (!whole_tile_ahead) prefetch_keys(&product, &next);
     /* The first page and the newest hold a few large weights beside many small ones that still
      * count, so their weights get two bytes. */
     if (integer && (page == 0 || page + 2 >= n_pages)) {
-        round_weights(r, true);
+        round_weights(&product, true);
         multiply(tile.type, SK_VALUES, &product);
     }
-    if (integer) round_weights(r, false);
+    if (integer) round_weights(&product, false);
     multiply(tile.type, SK_VALUES, &product);
 }
 
@@ -283,7 +309,9 @@ static void attend_span(const reader *r, size_t first_page, sk_mixture *mixtures
         mixture->reference = UNSET;
     }
     size_t end_page = sk_min(sk_span_end(first_page), r->group->end_page);
-    for (size_t page = first_page; page < end_page; page++) attend_page(r, page, mixtures);
+    for (size_t page = first_page; page < end_page; page++)
+        for (size_t head = 0; head < r->group->n_kv_heads; head++)
+            attend_tile(r, page, head, mixtures);
 }
 
 void SK_TIERED(sk_attend_group)(void *context, size_t index, size_t thread)

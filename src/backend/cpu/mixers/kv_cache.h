@@ -1,12 +1,14 @@
 /* How keys and values lie in memory. A page holds one tile for each key-value head, and a tile
- * holds values, keys and their scales for the page's positions.
+ * holds the scales, keys and values of the page's positions, in the order in which they are read:
+ * memory is fastest as a single stream.
  *
  * Both matrices are stored so that a product needs no sum across lanes. In 32-bit (f16: 16-bit)
  * elements of one float or four integer codes:
  *     keys    [element of the head][position]
- *     values  [position, or four positions][element of the head]
+ *     values  [panel of 64 elements of the head][position, or four positions][element]
  * Integer codes are of the Hadamard-rotated vector, which has one scale. The 4-bit form is the
- * 8-bit form folded in two: the first half in the low nibbles, the second in the high ones. */
+ * 8-bit form folded in two: each odd row of 64 elements is in the high nibbles of the row before.
+ */
 #pragma once
 
 #include "backend/backend.h"
@@ -14,9 +16,13 @@
 
 enum {
     SK_MAX_HEAD_WIDTH = 256,
+    SK_PANEL = 64,              /* a narrower head's values are padded to this */
+    SK_CODE_ROW = 4 * SK_PANEL, /* bytes in a row of integer keys or values */
     /* With 4-bit codes, a query reads its own page and this many before it from the f16 tail. */
     SK_TAIL_PAGES = 8,
 };
+
+_Static_assert((int)SK_PANEL == SK_PAGE_POSITIONS, "rows of keys and of values are alike");
 
 /* What a 4-bit code stands for: the Lloyd-Max levels of a normal distribution, with a sign bit. */
 static const int8_t sk_int4_levels[16] = {6,  18,  31,  44,  58,  75,  96,  127,
@@ -24,8 +30,8 @@ static const int8_t sk_int4_levels[16] = {6,  18,  31,  44,  58,  75,  96,  127,
 
 typedef struct {
     sk_kv_type type;
-    char *values, *keys;
     float *key_scales, *value_scales; /* of integer types */
+    char *keys, *values;
 } sk_tile;
 
 static inline bool sk_kv_is_integer(sk_kv_type type)
@@ -43,19 +49,20 @@ static inline size_t sk_tile_matrix_size(sk_kv_type type, size_t width)
 
 static inline size_t sk_tile_size(sk_kv_type type, size_t width)
 {
-    size_t scales = sk_kv_is_integer(type) ? SK_PAGE_POSITIONS * sizeof(float) : 0;
-    return 2 * (sk_tile_matrix_size(type, width) + scales);
+    size_t scales = sk_kv_is_integer(type) ? 2 * sizeof(float) * SK_PAGE_POSITIONS : 0;
+    return scales + sk_tile_matrix_size(type, width) +
+           sk_tile_matrix_size(type, sk_max(width, SK_PANEL));
 }
 
 static inline sk_tile sk_tile_at(void *tiles, size_t index, sk_kv_type type, size_t width)
 {
-    char *values = (char *)tiles + index * sk_tile_size(type, width);
-    size_t size = sk_tile_matrix_size(type, width);
-    sk_tile tile = {.type = type, .values = values, .keys = values + size};
+    sk_tile tile = {.type = type, .keys = (char *)tiles + index * sk_tile_size(type, width)};
     if (sk_kv_is_integer(type)) {
-        tile.key_scales = (float *)(tile.keys + size);
+        tile.key_scales = (float *)tile.keys;
         tile.value_scales = tile.key_scales + SK_PAGE_POSITIONS;
+        tile.keys = (char *)(tile.value_scales + SK_PAGE_POSITIONS);
     }
+    tile.values = tile.keys + sk_tile_matrix_size(type, width);
     return tile;
 }
 

@@ -56,20 +56,20 @@ static void put_key(const sk_tile *tile, size_t position, const float *key, size
         break;
     case SK_KV_INT4:
         tile->key_scales[position] = to_int4(codes, key, width);
-        for (size_t i = 0; i < width / 2; i++)
-            codes[i] = (int8_t)(codes[i] | codes[i + width / 2] << 4);
-        put_column(tile->keys, position, codes, width / 8, 4);
+        for (size_t i = 0; i < width / 8; i++) {
+            uint32_t pair[2];
+            memcpy(pair, codes + 8 * i, sizeof pair);
+            pair[0] |= pair[1] << 4;
+            put_column(tile->keys + i * SK_CODE_ROW, position, pair, 1, 4);
+        }
         break;
     }
 }
 
-/* Replaces one field in each of the elements that four positions share. */
-static void put_fields(char *values, size_t position, const int8_t *codes, size_t width,
-                       uint32_t mask, size_t shift)
+/* Replaces one field in each of the elements that several positions share. */
+static void put_fields(char *elements, const int8_t *codes, size_t n, uint32_t mask, size_t shift)
 {
-    char *elements = values + position / 4 * 4 * width;
-    shift += position % 4 * 8;
-    for (size_t i = 0; i < width; i += SK_LANES) {
+    for (size_t i = 0; i < n; i += SK_LANES) {
         sk_bits kept = (sk_bits)sk_load_ints(elements + 4 * i) & ~(mask << shift);
         sk_bits fields = ((sk_bits)sk_load_i8(codes + i) & mask) << (uint32_t)shift;
         sk_store_ints(elements + 4 * i, (sk_ints)(kept | fields));
@@ -78,21 +78,28 @@ static void put_fields(char *values, size_t position, const int8_t *codes, size_
 
 static void put_value(const sk_tile *tile, size_t position, const float *value, size_t width)
 {
-    enum { HALF = SK_PAGE_POSITIONS / 2 };
     int8_t codes[SK_MAX_HEAD_WIDTH];
-    switch (tile->type) {
-    case SK_KV_F32:
-        memcpy((float *)tile->values + position * width, value, width * sizeof *value);
-        break;
-    case SK_KV_F16: to_f16((sk_f16 *)tile->values + position * width, value, width); break;
-    case SK_KV_INT8:
+    if (tile->type == SK_KV_INT8)
         tile->value_scales[position] = sk_head_to_int8(codes, value, width);
-        put_fields(tile->values, position, codes, width, 0xff, 0);
-        break;
-    case SK_KV_INT4:
-        tile->value_scales[position] = to_int4(codes, value, width);
-        put_fields(tile->values, position % HALF, codes, width, 0xf, position / HALF * 4);
-        break;
+    if (tile->type == SK_KV_INT4) tile->value_scales[position] = to_int4(codes, value, width);
+
+    size_t n = sk_min(width, SK_PANEL);
+    size_t shift = position % 4 * 8;
+    for (size_t i = 0; i < width; i += SK_PANEL) {
+        char *panel = tile->values + sk_tile_matrix_size(tile->type, i);
+        switch (tile->type) {
+        case SK_KV_F32:
+            memcpy((float *)panel + position * SK_PANEL, value + i, n * sizeof *value);
+            break;
+        case SK_KV_F16: to_f16((sk_f16 *)panel + position * SK_PANEL, value + i, n); break;
+        case SK_KV_INT8:
+            put_fields(panel + position / 4 * SK_CODE_ROW, codes + i, n, 0xff, shift);
+            break;
+        case SK_KV_INT4:
+            put_fields(panel + position / 8 * SK_CODE_ROW, codes + i, n, 0xf,
+                       shift + (position & 4));
+            break;
+        }
     }
 }
 

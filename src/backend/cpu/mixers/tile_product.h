@@ -5,8 +5,8 @@
 #include "attention.h"
 #include "backend/cpu/simd/simd.h"
 
-/* A block of results that fits in registers. Heads narrower than a block read on into the tile's
- * keys, and fill parts of sk_mixture.values that nothing uses. */
+/* A block of results that fits in registers. Heads narrower than a block read their padding, and
+ * fill parts of sk_mixture.values that nothing uses. */
 enum {
     SK_BLOCK_ROWS = SK_LANES == 16 ? 6 : 4, /* with 6, GCC spills on NEON */
     SK_BLOCK_VECTORS = SK_REGISTERS >= 32 ? 4 : 2,
@@ -18,18 +18,24 @@ typedef enum { SK_SCORES, SK_VALUES } sk_side;
 typedef struct {
     sk_attention_workspace *work;
     sk_mixture *mixtures; /* that SK_VALUES adds to */
-    size_t n_rows;
+    size_t first_row, n_rows;
     const char *matrix;
-    size_t depth, n_cols, pitch; /* in the matrix's elements */
+    size_t depth, n_cols; /* in the matrix's elements */
     /* Memory to prefetch, at an even pace, while the product runs. */
     const char *ahead;
     size_t ahead_size, ahead_step;
 } sk_product;
 
+/* In elements, where a panel has `n_rows`. Keys are a single panel, of any depth. */
+SK_INLINE size_t sk_column_start(size_t col, size_t n_rows)
+{
+    return col / SK_PANEL * SK_PANEL * n_rows + col % SK_PANEL;
+}
+
 SK_INLINE void sk_product_prefetch(sk_product *product, size_t element_size)
 {
     size_t n_lines = sk_div_up(SK_BLOCK_COLS * element_size, 64);
-    SK_UNROLLED (line, n_lines) __builtin_prefetch(product->ahead + 64 * line, 0, 2);
+    SK_UNROLLED (line, n_lines) __builtin_prefetch(product->ahead + 64 * line);
     product->ahead += product->ahead_step;
 }
 
@@ -53,7 +59,7 @@ SK_INLINE void sk_integer_block(sk_side side, size_t n_rows, sk_product *product
         SK_UNROLLED (v, SK_BLOCK_VECTORS)
             sums[r][v] = sk_splat_int(side == SK_SCORES ? work->query_offsets[row + r] : 0);
     }
-    const char *codes = product->matrix + 4 * col;
+    const char *codes = product->matrix + 4 * sk_column_start(col, SK_PANEL / 4);
     size_t step = 0;
     do {
         sk_product_prefetch(product, 4);
@@ -67,7 +73,7 @@ SK_INLINE void sk_integer_block(sk_side side, size_t n_rows, sk_product *product
                 sums[r][v] = side == SK_SCORES ? sk_signed_dot4(sums[r][v], elements[v], factor)
                                                : sk_dot4(sums[r][v], factor, elements[v]);
         }
-        codes += 4 * product->pitch;
+        codes += SK_CODE_ROW;
     } while (++step < product->depth);
     SK_UNROLLED (r, n_rows) {
         float scale = (side == SK_SCORES ? work->query_scales : work->weight_scales)[row + r];
@@ -87,7 +93,7 @@ SK_INLINE void sk_float_block(bool f16, sk_side side, size_t n_rows, sk_product 
         sk_product_prefetch(product, f16 ? 2 : 4);
         sk_floats elements[SK_BLOCK_VECTORS];
         SK_UNROLLED (v, SK_BLOCK_VECTORS) {
-            size_t index = step * product->pitch + col + v * SK_LANES;
+            size_t index = sk_column_start(col, SK_PANEL) + step * SK_PANEL + v * SK_LANES;
             elements[v] = f16 ? sk_load_f16((const sk_f16 *)product->matrix + index)
                               : sk_load((const float *)product->matrix + index);
         }
@@ -123,8 +129,8 @@ SK_INLINE void sk_tile_product(sk_kv_type type, sk_side side, sk_product product
     product.ahead_step = product.ahead_size / (n_blocks * product.depth);
 
     for (size_t col = 0; col < product.n_cols; col += SK_BLOCK_COLS) {
-        size_t row = 0;
-        for (; row + SK_BLOCK_ROWS <= product.n_rows; row += SK_BLOCK_ROWS)
+        size_t row = product.first_row;
+        for (; row + SK_BLOCK_ROWS <= product.first_row + product.n_rows; row += SK_BLOCK_ROWS)
             sk_product_block(type, side, SK_BLOCK_ROWS, &product, row, col);
         if (SK_BLOCK_ROWS > 4 && rest & 4) sk_product_block(type, side, 4, &product, row, col);
         if (rest & 2) sk_product_block(type, side, 2, &product, row + (rest & 4), col);
