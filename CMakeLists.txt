@@ -45,6 +45,8 @@ foreach(layer base formats backend model text engine cli)
   add_subdirectory(src/${layer})
 endforeach()
 
+add_subdirectory(tools)
+
 if(SANKAN_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -7,16 +7,23 @@ OPTIONS ?=
 MODEL ?= prism-ml/Ternary-Bonsai-2-2B-gguf
 PROMPT ?= Why do bonsai trees stay small? Answer in two sentences.
 export PROMPT
+# Arguments of tools/bench.py, such as suites and peers.
+BENCH ?=
 
 FALLBACK_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 VENV := .venv
 CONFIGURE = CMAKE_GENERATOR=Ninja cmake -S . -B $(BUILD) --log-level=WARNING $(OPTIONS)
+ARM := $(BUILD)-arm
+# Between them: ternary and 1-bit weights, rotated and not, DeltaNet, and deep attention.
+ARM_CASES := hybrid-q2-legacy unrotated-q1 dense-tq1
+ARM_SANKAN := qemu-aarch64 -cpu max -L $(ARM)/root $(ARM)/sankan
+ARM_TESTS := test_attention test_deltanet test_best
 PYTEST = SANKAN_BUILD=$(BUILD) $(VENV)/bin/pytest -q
 C_FILES = $(shell find include src tests tools -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \
 	-o -name '*.cpp')
 
 .NOTPARALLEL:
-.PHONY: all run test test-full test-sanitized test-programs lint format clean
+.PHONY: all run test test-native test-arm test-full test-sanitized test-programs bench lint format clean
 
 all:
 	@scripts/install-packages build
@@ -37,15 +44,37 @@ test-programs:
 	$(CONFIGURE) -DSANKAN_TESTS=ON
 	cmake --build $(BUILD) -j $(JOBS)
 
-test: test-programs $(VENV)/requirements.txt
+test: test-native
+
+test-native: test-programs $(VENV)/requirements.txt
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 	$(PYTEST) -n $(JOBS) --dist loadfile -m 'not full'
+
+# The NEON tier under emulation. Its libraries come from Debian's archive.
+test-arm: $(VENV)/requirements.txt
+ifeq ($(shell uname -m)$(shell grep -sx ID=debian /etc/os-release),x86_64ID=debian)
+	@scripts/install-packages build arm
+	@test -d $(ARM)/root || scripts/arm-libraries $(ARM)/root
+	CMAKE_GENERATOR=Ninja cmake -S . -B $(ARM) --log-level=WARNING --toolchain scripts/arm.cmake \
+		$(OPTIONS) -DSANKAN_TESTS=ON
+	cmake --build $(ARM) -j $(JOBS) --target sankan $(ARM_TESTS)
+	ctest --test-dir $(ARM) -j $(JOBS) --output-on-failure -R "^($$(echo $(ARM_TESTS) | tr ' ' '|'))$$"
+	$(VENV)/bin/python tools/check_conformance.py tests/conformance --cache $(ARM)/models \
+		$(ARM_CASES:%=--only %) \
+		--command '$(ARM_SANKAN) logits --cpu-tier neon -m MODEL --tokens FILE -o OUT'
+else
+	@echo "Skipping the emulated Arm tests, which need Debian on x86-64."
+endif
 
 test-full: test $(VENV)/requirements-full.txt
 	$(PYTEST) -m full
 
 test-sanitized:
-	$(MAKE) test BUILD=$(BUILD)-sanitized OPTIONS='$(OPTIONS) -DSANKAN_SANITIZE=address,undefined'
+	$(MAKE) test-native BUILD=$(BUILD)-sanitized OPTIONS='$(OPTIONS) -DSANKAN_SANITIZE=address,undefined'
+
+bench: all $(VENV)/requirements.txt
+	cmake --build $(BUILD) --target read_bandwidth
+	$(VENV)/bin/python tools/bench.py --build $(BUILD) $(BENCH)
 
 # Homebrew keeps clang-tidy off the path.
 lint format: export PATH := $(PATH):/opt/homebrew/opt/llvm/bin:/usr/local/opt/llvm/bin
@@ -55,9 +84,9 @@ lint: test-programs $(VENV)/requirements.txt
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
-	shellcheck .ci/run scripts/install-packages
+	shellcheck .ci/run scripts/install-packages scripts/arm-libraries
 	@echo clang-format --dry-run --Werror; clang-format --dry-run --Werror $(C_FILES)
-	run-clang-tidy -p $(BUILD) -j $(JOBS) -quiet '/(src|tests)/.*\.c$$' >$(BUILD)/tidy.log 2>&1 || \
+	run-clang-tidy -p $(BUILD) -j $(JOBS) -quiet '/(src|tests|tools)/.*\.c$$' >$(BUILD)/tidy.log 2>&1 || \
 		{ grep -v -E 'clang-tidy.* -p=|warnings? generated' $(BUILD)/tidy.log; exit 1; }
 
 format: $(VENV)/requirements.txt
@@ -73,4 +102,4 @@ $(VENV)/%.txt: scripts/%.txt
 	@cp $< $@
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized
+	rm -rf $(BUILD) $(BUILD)-sanitized $(ARM)

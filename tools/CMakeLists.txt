@@ -1,0 +1,2 @@
+add_executable(read_bandwidth read_bandwidth.c)
+target_link_libraries(read_bandwidth PRIVATE sankan_core)

@@ -1,0 +1,77 @@
+#!/usr/bin/env python3
+"""Times sankan and its peers on full-size synthetic models, and prints a Markdown table.
+
+The programs take turns, so that a noisy machine treats them alike. Each row has the medians over
+the rounds, and the range of the ratio. Models are generated on first use: 10 GB for sankan, and
+8 GB more for each kind of peer.
+"""
+
+import argparse
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from benchmark import report
+from benchmark.programs import BenchError, Peer, Setup
+from benchmark.suites import SUITES, Bench
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
+
+
+def peer(text: str) -> Peer:
+    name, _, command = text.partition("=")
+    if not name or not command.strip():
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=COMMAND")
+    words = shlex.split(command)
+    try:
+        return Peer.identify(name, [str(Path(words[0]).expanduser()), *words[1:]])
+    except (OSError, BenchError) as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}; by default all")
+    for option, meaning in [
+        ("--peer", "a llama-bench of ik_llama.cpp or llama.cpp, with any options; repeatable"),
+        ("--avx2-peer", "the same built for AVX2, for the avx2 suite"),
+    ]:
+        add(option, type=peer, action="append", default=[], metavar="NAME=COMMAND", help=meaning)
+    add("--threads", type=positive, default=2, help="default: %(default)s")
+    add("--rounds", type=positive, default=3, help="default: %(default)s")
+    add("--build", type=Path, default=Path("build"), help="holds sankan and read_bandwidth")
+    add("--models", type=Path, help="where models are kept; default: BUILD/models")
+    return parser
+
+
+def main() -> int:
+    parser = make_parser()
+    args = parser.parse_intermixed_args()
+    if unknown := set(args.suites) - set(SUITES):
+        parser.error(
+            f"no such suite: {', '.join(sorted(unknown))}; choose from {', '.join(SUITES)}"
+        )
+    setup = Setup(args.build, args.models or args.build / "models", args.threads)
+    bench = Bench(setup, args.peer, args.avx2_peer)
+    has_avx2 = os.uname().machine == "x86_64"
+
+    print(report.HEADER, flush=True)
+    try:
+        for name in args.suites or [name for name in SUITES if name != "avx2" or has_avx2]:
+            rounds = [list(SUITES[name](bench)) for _ in range(args.rounds)]
+            for figures in zip(*rounds, strict=True):
+                print(report.row(figures), flush=True)
+    except (OSError, BenchError) as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,126 @@
+"""What is timed, and the targets. A suite is one round: each program once, one after another."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from .programs import Model, Peer, Setup, Test
+
+# The ternary weights at 1.75 bits, the other weights, and the recurrent state read and written.
+BYTES_PER_27B_TOKEN = 5.96e9
+
+LARGE, SMALL = Model("27b"), Model("1.7b")
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One round's comparison of `ours` with `theirs`, whose ratio may have a target."""
+
+    work: str
+    against: str
+    ours: float
+    theirs: float
+    unit: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+@dataclass(frozen=True)
+class Bench:
+    setup: Setup
+    peers: list[Peer]
+    avx2_peers: list[Peer]
+
+    def race(
+        self, model: Model, targets: Mapping[Test, float], avx2: bool = False
+    ) -> tuple[dict[Test, float], list[Figure]]:
+        ours = self.setup.time_sankan(model, list(targets), "avx2" if avx2 else "auto")
+        label = model.shape + " Q1_0" * (model.packing == "Q1_0") + " AVX2" * avx2
+        figures = []
+        for peer in self.avx2_peers if avx2 else self.peers:
+            theirs = peer.time(self.setup, model, list(targets))
+            figures += [
+                Figure(f"{label}, {test}", peer.name, ours[test], theirs[test], "tokens/s", target)
+                for test, target in targets.items()
+            ]
+        return ours, figures or [
+            Figure(f"{label}, {test}", "", ours[test], 0, "tokens/s") for test in targets
+        ]
+
+    def against_bandwidth(self, test: Test, bytes_per_second: float, target: float) -> Figure:
+        ours, limit = bytes_per_second / 1e9, self.setup.read_bandwidth() / 1e9
+        return Figure(f"27b, {test}", "read bandwidth", ours, limit, "GB/s", target)
+
+
+def steps(bench: Bench, model: Model, n_steps: int) -> Iterator[Figure]:
+    one, four, eight = (Test(steps=n_steps, rows=rows) for rows in (1, 4, 8))
+    ours, figures = bench.race(model, {one: 1.3, four: 2, eight: 2})
+    yield from figures
+    times = 4e3 / ours[four], 1e3 / ours[one]
+    yield Figure(f"{model.shape}, a step of 4 rows", "one row", *times, "ms", at_most=1.25)
+    if model == LARGE:
+        yield bench.against_bandwidth(one, ours[one] * BYTES_PER_27B_TOKEN, 0.85)
+
+
+def prefill_27b(bench: Bench) -> Iterator[Figure]:
+    yield from bench.race(LARGE, {Test(prompt=512): 2})[1]
+
+
+def decode_27b(bench: Bench) -> Iterator[Figure]:
+    yield from steps(bench, LARGE, 8)
+
+
+def depth_27b(bench: Bench) -> Iterator[Figure]:
+    per_position = bench.setup.cache_bytes_per_token(LARGE)
+    tests = [Test(steps=6, depth=depth) for depth in (32768, 131072)]
+    for test, rate in bench.setup.time_sankan(LARGE, tests, "auto").items():
+        size = BYTES_PER_27B_TOKEN + test.depth * per_position
+        yield bench.against_bandwidth(test, rate * size, 0.8)
+
+
+def start_27b(bench: Bench) -> Iterator[Figure]:
+    read, first_token = bench.setup.time_start(LARGE)
+    yield Figure("27b, start to first token", "reading the file", first_token, read, "s", at_most=3)
+
+
+def short_1_7b(bench: Bench) -> Iterator[Figure]:
+    yield from bench.race(SMALL, {Test(prompt=512): 2})[1]
+    yield from steps(bench, SMALL, 64)
+
+
+def long_1_7b(bench: Bench) -> Iterator[Figure]:
+    yield from bench.race(SMALL, {Test(prompt=4096): 2})[1]
+    yield from bench.race(SMALL, {Test(steps=32, depth=4096): 2})[1]
+
+
+def one_bit(bench: Bench) -> Iterator[Figure]:
+    # Peers take minutes over a longer prompt of the 27b.
+    yield from bench.race(Model("27b", "Q1_0", False), {Test(prompt=64): 2, Test(steps=8): 2})[1]
+    yield from bench.race(Model("1.7b", "Q1_0", False), {Test(prompt=512): 2, Test(steps=64): 2})[1]
+
+
+def packings(bench: Bench) -> Iterator[Figure]:
+    tests = [Test(prompt=512), Test(steps=64)]
+    smallest = bench.setup.time_sankan(SMALL, tests, "auto")
+    for packing in ("PQ2_0", "Q2_0"):
+        for test, rate in bench.setup.time_sankan(Model("1.7b", packing), tests, "auto").items():
+            yield Figure(
+                f"1.7b {packing}, {test}", "PTQ1_0", rate, smallest[test], "tokens/s", 0.95, 1.05
+            )
+
+
+def avx2(bench: Bench) -> Iterator[Figure]:
+    yield from bench.race(LARGE, {Test(prompt=64): 1, Test(steps=8): 1}, avx2=True)[1]
+    yield from bench.race(SMALL, {Test(prompt=512): 1, Test(steps=64): 1}, avx2=True)[1]
+
+
+SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
+    "27b-prefill": prefill_27b,
+    "27b-decode": decode_27b,
+    "27b-depth": depth_27b,
+    "27b-start": start_27b,
+    "1.7b": short_1_7b,
+    "1.7b-long": long_1_7b,
+    "one-bit": one_bit,
+    "packings": packings,
+    "avx2": avx2,
+}
