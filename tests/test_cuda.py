@@ -52,6 +52,11 @@ def one_line(done):
 CARD_ONLY = ["--decode -b 1", "--decode -b 64 --kv-dtype f16", "--gpu-compact", "--gpu-compact --decode -b 3"]
 
 
+@pytest.mark.parametrize("harness", ["best", "deltanet", slow("attention")])
+def test_kernel_harness(driver, harness):
+    driver(f"test_{harness}")(env=gpu() | {"SANKAN_GPU": "1"})
+
+
 @pytest.mark.parametrize(
     ("case", "options", "architecture"),
     [

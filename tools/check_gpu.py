@@ -16,7 +16,6 @@ from statistics import median
 
 ROOT = Path(__file__).resolve().parent.parent
 STATE_BYTES = 0.302e9  # the 27B's recurrent state, read and written for every token
-HARNESSES = ["test_project", "test_mixers"]
 BENCHMARKS = [
     "-p 64,512,2048 -n 64 --rows 1,4,8,16",
     "-p 512 -n 32 -d 32768",
@@ -35,7 +34,6 @@ def run_checks(build: Path, model: Path) -> bool:
     jobs = str(min(os.cpu_count() or 1, 8))
     pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-n", jobs]
     commands: list[list[str | Path]] = [
-        *([build / "tests" / name] for name in HARNESSES),
         [*pytest, ROOT / "tests/test_cuda.py"],
         [build / "sankan", "check", "-m", model, "--device", "cuda"],
     ]

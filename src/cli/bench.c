@@ -75,6 +75,7 @@ static json_object *row_json(const cli_session *session, const sankan_trial *tri
     cli_add_count(row, "model_size", info->file_size);
     cli_add_count(row, "model_n_params", info->n_parameters);
     cli_add_count(row, "weights_bytes", plan->weights_size);
+    cli_add_count(row, "token_bytes", plan->token_size);
     cli_add_text(row, "devices", plan->devices);
     cli_add_text(row, "kv_type", plan->kv_type);
     cli_add_count(row, "n_batch", plan->n_rows);

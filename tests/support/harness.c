@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "backend/cpu/kernels.h"
+#include "backend/cuda/cuda.h"
 #include "base/cpu_features.h"
 
 #define REQUIRE(call)                                                                              \
@@ -22,8 +23,14 @@ static const sk_cpu_kernels *cpu_kernels(size_t device)
     return NULL;
 }
 
+static bool on_gpu(void)
+{
+    return getenv("SANKAN_GPU") != NULL;
+}
+
 size_t test_n_devices(void)
 {
+    if (on_gpu()) return 2;
     size_t n = 0;
     while (cpu_kernels(n)) n++;
     return n;
@@ -31,19 +38,23 @@ size_t test_n_devices(void)
 
 const char *test_device_name(size_t device)
 {
-    return cpu_kernels(device)->name;
+    return !on_gpu() ? cpu_kernels(device)->name : device ? "CUDA, compact" : "CUDA";
 }
 
 bool test_device_is_cpu(size_t device)
 {
-    return cpu_kernels(device) != NULL;
+    return !on_gpu() && cpu_kernels(device);
 }
 
 test_device test_device_open(size_t device, size_t n_threads, const sk_step_limits *limits)
 {
     test_device opened = {0};
     REQUIRE(sk_pool_create(&opened.pool, n_threads, &err));
-    REQUIRE(sk_cpu_create_with(&opened.backend, cpu_kernels(device), opened.pool, &err));
+    if (on_gpu())
+        REQUIRE(sk_cuda_create(&opened.backend, &(sk_cuda_options){.compact = device}, opened.pool,
+                               &err));
+    else
+        REQUIRE(sk_cpu_create_with(&opened.backend, cpu_kernels(device), opened.pool, &err));
     REQUIRE(opened.backend->reserve(opened.backend, limits, &err));
     return opened;
 }

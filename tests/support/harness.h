@@ -11,7 +11,8 @@
 
 #include "backend/backend.h"
 
-/* Every back end that this machine runs: on the CPU, one for each set of kernels. */
+/* Every back end that this machine runs: on the CPU, one for each set of kernels. When SANKAN_GPU
+ * is set, the GPU in each of its layouts instead. */
 size_t test_n_devices(void);
 const char *test_device_name(size_t device);
 bool test_device_is_cpu(size_t device);

@@ -9,7 +9,7 @@
 DEVICE uint64_t key_of(sk_gpu_candidate candidate)
 {
     uint32_t bits = __float_as_uint(candidate.logit + 0.0F);
-    uint32_t order = isnan(candidate.logit) ? ~0U : bits >> 31 ? ~bits : bits | 0x80000000;
+    uint32_t order = isnan(candidate.logit) ? 0xffc00000 : bits >> 31 ? ~bits : bits | 0x80000000;
     return candidate.token < 0 ? 0 : (uint64_t)order << 32 | ~(uint32_t)candidate.token;
 }
 
