@@ -87,7 +87,7 @@ lint: test-programs $(VENV)/requirements.txt
 	shellcheck .ci/run scripts/install-packages scripts/arm-libraries
 	@echo clang-format --dry-run --Werror; clang-format --dry-run --Werror $(C_FILES)
 	run-clang-tidy -p $(BUILD) -j $(JOBS) -quiet '/(src|tests|tools)/.*\.c$$' >$(BUILD)/tidy.log 2>&1 || \
-		{ grep -v -E 'clang-tidy.* -p=|warnings? generated' $(BUILD)/tidy.log; exit 1; }
+		{ grep 'error:' $(BUILD)/tidy.log | sort -u; echo 'More in $(BUILD)/tidy.log'; exit 1; }
 
 format: $(VENV)/requirements.txt
 	@scripts/install-packages lint
