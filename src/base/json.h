@@ -20,3 +20,7 @@ size_t sk_json_length(const json_object *array);
 
 /* The string member, or NULL. */
 const char *sk_json_string(const json_object *object, const char *key);
+
+/* Steps a json_object_iter through an object, which may be NULL. */
+#define SK_EACH_MEMBER(object, member)                                                             \
+    if (object) json_object_object_foreachC(object, member)

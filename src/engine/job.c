@@ -22,6 +22,8 @@ void sk_job_forward(void *job, const sk_reply_event *event)
         [SK_REPLY_CALL_ARGUMENTS] = SANKAN_EVENT_CALL_ARGUMENTS,
         [SK_REPLY_CALL_END] = SANKAN_EVENT_CALL_END,
     };
+    /* Calls made in the reasoning all arrive at once. */
+    if (((sk_job *)job)->single_call && event->kind >= SK_REPLY_CALL_START && event->call) return;
     send_event(job,
                (sankan_event){KINDS[event->kind], event->text, event->size, .call = event->call});
 }
@@ -69,14 +71,34 @@ void sk_job_end(sk_job *job, sankan_finish_reason reason)
                                                                         : reason;
 }
 
+sk_matcher *sk_job_constraint(const sk_job *job)
+{
+    return sk_reply_get_state(job->parser).in_reasoning ? NULL : job->matcher;
+}
+
+static void follow_constraint(sk_job *job, int32_t token)
+{
+    sk_matcher *matcher = sk_job_constraint(job);
+    if (!matcher) return;
+    sankan_error error;
+    bool allowed = sk_matcher_advance(matcher, token);
+    sankan_status status = sk_matcher_commit(matcher, &error);
+    if (!status && !allowed)
+        status = sk_fail(&error, SANKAN_E_ARGUMENT, "token %d breaks the constraint", token);
+    if (status) sk_job_fail(job, status, &error);
+}
+
 static void append(sk_job *job, int32_t token)
 {
+    follow_constraint(job, token);
+    if (job->ended) return;
     bool was_reasoning = sk_reply_get_state(job->parser).in_reasoning;
     job->tokens[job->n_tokens++] = token;
     check_parser(job, sk_reply_feed(job->parser, token, NULL));
     sk_reply_state state = sk_reply_get_state(job->parser);
     job->finish.n_reasoning += was_reasoning || state.in_reasoning;
     if (state.stop) sk_job_end(job, SANKAN_FINISH_STOP);
+    if (job->single_call && state.n_calls) sk_job_end(job, SANKAN_FINISH_END);
     if (job->n_tokens == job->max_length) sk_job_end(job, job->at_max_length);
 }
 
@@ -98,28 +120,23 @@ static void limit_reasoning(sk_job *job)
     force(job, roomy ? &limits->message : &limits->close);
 }
 
-static bool ends_turn(const sk_vocabulary *vocabulary, int32_t token)
-{
-    for (size_t i = 0; i < vocabulary->n_end_tokens; i++)
-        if (vocabulary->end_tokens[i] == token) return true;
-    return false;
-}
-
 void sk_job_accept(sk_job *job, int32_t token)
 {
     if (job->first_token == 0) job->first_token = sk_now();
-    if (!ends_turn(job->vocabulary, token)) {
+    if (!sk_ends_turn(job->vocabulary, token)) {
         append(job, token);
         limit_reasoning(job);
         return;
     }
-    /* A turn that ends inside the reasoning has no answer, so ask for one. */
+    /* A turn that ends inside the reasoning has no answer, so ask for one. A call made there is
+     * an answer, unless it had a constraint to meet. */
     sk_reply_state state = sk_reply_get_state(job->parser);
-    if (state.in_reasoning && !state.call_pending && !job->reasoning.reopened_turn) {
+    if (state.in_reasoning && (!state.call_pending || job->matcher) && !job->reasoning.reopened_turn) {
         job->reasoning.reopened_turn = true;
         force(job, &job->reasoning.close);
         return;
     }
+    follow_constraint(job, token);
     job->tokens[job->n_tokens++] = token;
     sk_job_end(job, SANKAN_FINISH_END);
 }
@@ -143,6 +160,7 @@ void sk_job_destroy(sk_job *job)
 {
     if (job->stream) send_finish(job);
     if (job->parser) sk_reply_destroy(job->parser);
+    sk_matcher_destroy(job->matcher);
     json_object_put(job->tools);
     free(job->reasoning.message.ids);
     free(job->reasoning.close.ids);

@@ -5,6 +5,7 @@
 #include "engine/open_model.h"
 #include "engine/sampler.h"
 #include "engine/step.h"
+#include "text/grammar/matcher.h"
 
 enum { SK_MAX_MARKS = 2 };
 
@@ -31,6 +32,8 @@ typedef struct sk_job {
     sk_reasoning_limits reasoning;
     json_object *tools;
     sk_reply *parser;
+    sk_matcher *matcher; /* NULL if the answer is free */
+    bool single_call;
 
     bool ended;
     bool lost_event; /* for want of memory */
@@ -64,6 +67,9 @@ void sk_job_forward(void *job, const sk_reply_event *event);
 
 /* Says how much of the prompt the job's sequence holds, if that is news. */
 void sk_job_report_progress(sk_job *job);
+
+/* The matcher that the next token must satisfy, or NULL. */
+sk_matcher *sk_job_constraint(const sk_job *job);
 
 /* Takes the sampled token, and any that the reasoning limits force after it. May end the job. */
 void sk_job_accept(sk_job *job, int32_t token);

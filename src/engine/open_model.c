@@ -58,6 +58,7 @@ void sankan_model_close(sankan_model *model)
 {
     if (!model || atomic_fetch_sub(&model->n_owners, 1) > 1) return;
     if (model->chat) sk_chat_destroy(model->chat);
+    sk_token_index_destroy(model->token_index);
     if (model->tokenizer) sk_tokenizer_free(model->tokenizer);
     if (model->checkpoint) sk_checkpoint_close(model->checkpoint);
     pthread_mutex_destroy(&model->chat_lock);
@@ -85,6 +86,18 @@ sankan_status sk_require_chat(sankan_model *model, const sk_chat **chat, sankan_
         model->chat ? SANKAN_OK
                     : sk_chat_create(&model->chat, model->tokenizer, model->chat_template, err);
     *chat = model->chat;
+    pthread_mutex_unlock(&model->chat_lock);
+    return status;
+}
+
+sankan_status sk_require_token_index(sankan_model *model, const sk_token_index **index,
+                                     sankan_error *err)
+{
+    pthread_mutex_lock(&model->chat_lock);
+    sankan_status status =
+        model->token_index ? SANKAN_OK
+                           : sk_token_index_create(&model->token_index, model->tokenizer, err);
+    *index = model->token_index;
     pthread_mutex_unlock(&model->chat_lock);
     return status;
 }

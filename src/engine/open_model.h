@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "formats/checkpoint.h"
+#include "text/grammar/token_index.h"
 #include "text/prompt.h"
 
 struct sankan_model {
@@ -17,9 +18,12 @@ struct sankan_model {
     char *chat_template;
     pthread_mutex_t chat_lock;
     sk_chat *chat;
+    sk_token_index *token_index; /* under the same lock: only constraints need it */
 };
 
 sankan_status sk_require_chat(sankan_model *model, const sk_chat **chat, sankan_error *err);
+sankan_status sk_require_token_index(sankan_model *model, const sk_token_index **index,
+                                     sankan_error *err);
 
 sankan_status sk_require_tokenizer(const sankan_model *model, sankan_error *err);
 sankan_status sk_check_tokens(const sankan_model *model, const int32_t *tokens, size_t n_tokens,

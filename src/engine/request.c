@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "engine/job.h"
 #include "engine/stream.h"
+#include "text/grammar/constraint.h"
 
 enum {
     DEFAULT_REASONING_BUDGET = 16384,
@@ -17,7 +18,7 @@ enum {
 };
 
 #define THINK_END "</think>"
-static const char CLOSE[] = "\n" THINK_END "\n\n";
+static const char CLOSE[] = "\n" THINK_END SK_ANSWER_LEAD;
 /* Qwen's words, which its models were tuned to follow. */
 static const char BUDGET_MESSAGE[] = "\n\nConsidering the limited time by the user, I have to give "
                                      "the solution based on the thinking directly now.";
@@ -171,7 +172,7 @@ static sankan_status take_biases(sk_job *job, const sankan_model *model,
     sk_sampler *sampler = &job->sampler;
     if (request->n_logit_bias > model->info.n_vocab)
         return sk_fail(err, SANKAN_E_ARGUMENT, "there are more logit biases than tokens");
-    sampler->biases = calloc(request->n_logit_bias + SK_MAX_END_TOKENS, sizeof *sampler->biases);
+    sampler->biases = calloc(request->n_logit_bias + SK_MAX_END_TOKENS + 1, sizeof *sampler->biases);
     if (!sampler->biases) return sk_out_of_memory(err);
     for (size_t i = 0; i < request->n_logit_bias; i++) {
         sankan_logit_bias bias = request->logit_bias[i];
@@ -225,6 +226,38 @@ static sankan_status set_reasoning_limits(sk_job *job, const sk_prompt *prompt,
     return encode_close(job->tokenizer, "", &limits->close, err);
 }
 
+/* They are in the prompt by now. Without them the parser finds no calls. */
+static void withdraw_tools(sk_job *job)
+{
+    int32_t tags[SK_N_TAGS];
+    sk_find_tags(job->tokenizer, tags);
+    int32_t opener = tags[SK_TAG_CALL - SK_TAG_THINK];
+    if (opener != SK_NO_TOKEN)
+        job->sampler.biases[job->sampler.n_biases++] = (sankan_logit_bias){opener, -INFINITY};
+    json_object_put(job->tools);
+    job->tools = NULL;
+}
+
+static sankan_status set_constraint(sk_job *job, sankan_model *model, const sk_prompt *prompt,
+                                    const sankan_request *request, sankan_error *err)
+{
+    if (request->tool_choice == SANKAN_TOOLS_NONE) withdraw_tools(job);
+    job->single_call = request->single_call || request->tool_name;
+    sk_constraint constraint = {.json_schema = request->json_schema,
+                                .grammar = request->grammar,
+                                .tools = job->tools,
+                                .call_required = request->tool_choice == SANKAN_TOOLS_REQUIRED,
+                                .tool_name = request->tool_name,
+                                .start = prompt->start,
+                                .may_reason = prompt->effort != SK_EFFORT_OFF};
+    if (job->tools) constraint.call_syntax = sk_chat_get_traits(model->chat)->call_syntax;
+    if (!sk_constrains(&constraint)) return SANKAN_OK;
+    const sk_token_index *index;
+    SK_TRY(sk_require_token_index(model, &index, err));
+    job->sampler.filtered = true;
+    return sk_constraint_compile(&job->matcher, &constraint, index, err);
+}
+
 static sankan_status set_up(sk_job *job, sankan_model *model, const sankan_request *request,
                             sk_prompt *prompt, size_t context, sankan_error *err)
 {
@@ -235,10 +268,12 @@ static sankan_status set_up(sk_job *job, sankan_model *model, const sankan_reque
     SK_TRY(choose_sampling(&job->sampler.settings, &model->info, prompt, &request->sampling, err));
     SK_TRY(take_biases(job, model, request, err));
     SK_TRY(set_reasoning_limits(job, prompt, request, err));
+    SK_TRY(set_constraint(job, model, prompt, request, err));
     sk_reply_options parsing = {.start = prompt->start,
                                 .tools = job->tools,
                                 .stops = request->stops,
                                 .n_stops = request->n_stops,
+                                .verbatim = request->grammar != NULL,
                                 .on_event = sk_job_forward,
                                 .context = job};
     SK_TRY(sk_reply_create(&job->parser, job->tokenizer, &parsing, err));

@@ -46,7 +46,9 @@ size_t sk_sampler_n_candidates(const sk_sampler *sampler)
         if (sampler->biases[i].bias > 0) return 0;
     /* Top-p with no top-k needs the sum over every token. */
     if (!k) return s->top_p == 1 && s->min_p > 0 ? SK_MAX_CANDIDATES : 0;
-    return k > SK_MAX_CANDIDATES ? 0 : sk_min(k + window + sampler->n_biases, SK_MAX_CANDIDATES);
+    if (k > SK_MAX_CANDIDATES) return 0;
+    if (sampler->filtered) return SK_MAX_CANDIDATES;
+    return sk_min(k + window + sampler->n_biases, SK_MAX_CANDIDATES);
 }
 
 /* Notes the biases and the recent tokens in the space, or takes them out again. */
@@ -108,7 +110,6 @@ static double min_p_floor(const sankan_sampling *s, float highest)
 static int32_t draw(const sk_sampler *sampler, size_t position, const sk_candidate *pool, size_t n,
                     float highest)
 {
-    if (highest == -INFINITY) return SK_NO_TOKEN;
     if (n == 1) return pool[0].token;
     uint64_t key = hash_in(mix(sampler->seed), position);
     double least = min_p_floor(&sampler->settings, highest), best_score = -INFINITY;
@@ -153,9 +154,23 @@ static int32_t draw_from_top(const sk_sampler *sampler, size_t position, const s
     return draw(sampler, position, pool, k, highest);
 }
 
+/* The pool holds only the first `n` of the top k, and the others have at most the logit `limit`.
+ * Gives the size of the nucleus if that is the same whatever they have, or else 0. */
+static size_t certain_nucleus(const sankan_sampling *s, const sk_candidate *pool, size_t n,
+                              float limit)
+{
+    if (s->top_p == 1) return 0;
+    float highest = pool[0].logit;
+    double least = total_mass(pool, n, highest), most = least;
+    for (size_t i = n; i < top_k(s); i++) most += expf(limit - highest);
+    size_t kept = nucleus(pool, n, s->top_p * least);
+    return total_mass(pool, kept, highest) >= s->top_p * most ? kept : 0;
+}
+
 int32_t sk_sample_candidates(const sk_sampler *sampler, sk_sampler_space *space,
                              const int32_t *history, size_t n_history,
-                             const sk_candidate *candidates, size_t n_candidates)
+                             const sk_candidate *candidates, size_t n_candidates,
+                             const bool *allowed)
 {
     const sankan_sampling *s = &sampler->settings;
     size_t k = top_k(s);
@@ -163,9 +178,11 @@ int32_t sk_sample_candidates(const sk_sampler *sampler, sk_sampler_space *space,
 
     sk_candidate *pool = space->pool;
     mark(sampler, space, history, n_history, true);
+    size_t n = 0;
     for (size_t i = 0; i < n_candidates; i++) { /* nearly in order already */
+        if (allowed && !allowed[i]) continue;
         sk_candidate c = adjust(s, space, candidates[i]);
-        size_t at = i;
+        size_t at = n++;
         for (; at > 0 && ranks_before(c, pool[at - 1]); at--) pool[at] = pool[at - 1];
         pool[at] = c;
     }
@@ -173,8 +190,14 @@ int32_t sk_sample_candidates(const sk_sampler *sampler, sk_sampler_space *space,
 
     /* Adjustments only lower logits here, so every unseen token still ranks after the last seen. */
     sk_candidate last = candidates[n_candidates - 1];
-    bool proven = k ? !ranks_before(last, pool[k - 1]) : last.logit < min_p_floor(s, pool[0].logit);
-    return proven ? draw_from_top(sampler, n_history, pool, k ? k : n_candidates) : SK_NO_TOKEN;
+    while (n && ranks_before(last, pool[n - 1])) n--;
+    if (!n) return SK_NO_TOKEN;
+    if (k && n >= k) return draw_from_top(sampler, n_history, pool, k);
+    if (k)
+        n = certain_nucleus(s, pool, n, last.logit);
+    else if (last.logit >= min_p_floor(s, pool[0].logit))
+        n = 0;
+    return n ? draw(sampler, n_history, pool, n, pool[0].logit) : SK_NO_TOKEN;
 }
 
 static size_t bucket_of(float logit, float highest)
@@ -199,19 +222,22 @@ static size_t sort_best(sk_candidate *pool, size_t n, float highest, double goal
 }
 
 int32_t sk_sample_logits(const sk_sampler *sampler, sk_sampler_space *space, const int32_t *history,
-                         size_t n_history, const float *logits)
+                         size_t n_history, const float *logits, const uint64_t *mask)
 {
     const sankan_sampling *s = &sampler->settings;
     sk_candidate *pool = space->pool;
-    size_t n = space->n_vocab, k = sk_min(top_k(s), n);
+    size_t n = 0;
     float highest = -INFINITY;
     mark(sampler, space, history, n_history, true);
-    for (size_t i = 0; i < n; i++) {
-        pool[i] = adjust(s, space, (sk_candidate){(int32_t)i, logits[i]});
-        if (pool[i].logit > highest) highest = pool[i].logit;
+    for (size_t i = 0; i < space->n_vocab; i++) {
+        if (mask && !(mask[i / 64] >> i % 64 & 1)) continue;
+        sk_candidate c = pool[n++] = adjust(s, space, (sk_candidate){(int32_t)i, logits[i]});
+        if (c.logit > highest) highest = c.logit;
     }
     mark(sampler, space, history, n_history, false);
+    if (highest == -INFINITY) return SK_NO_TOKEN;
 
+    size_t k = sk_min(top_k(s), n);
     if (k) {
         sort_best(pool, n, highest, (double)k, false);
         return draw_from_top(sampler, n_history, pool, k);

@@ -1,4 +1,5 @@
-/* Picks a token in llama.cpp's order: bias, penalties, top-k, top-p, min-p, temperature.
+/* Picks a token in llama.cpp's order: constraint, bias, penalties, top-k, top-p, min-p,
+ * temperature.
  *
  * A sampler has no state. The pick depends only on the logits, the tokens before it and the seed,
  * so batching and drafting cannot change it. */
@@ -11,6 +12,7 @@ typedef struct {
     uint64_t seed;
     sankan_logit_bias *biases;
     size_t n_biases;
+    bool filtered; /* a constraint may rule out many of the candidates */
 } sk_sampler;
 
 /* Working memory, which any number of samplers may use in turn. */
@@ -28,11 +30,14 @@ void sk_sampler_space_free(sk_sampler_space *space);
 size_t sk_sampler_n_candidates(const sk_sampler *sampler);
 
 /* The token that sk_sample_logits would pick, or SK_NO_TOKEN when the candidates do not prove
- * which that is. They are the highest logits in falling order, lower tokens first among equals. */
+ * which that is. They are the highest logits in falling order, lower tokens first among equals.
+ * `allowed` has a flag for each, or is NULL for all. */
 int32_t sk_sample_candidates(const sk_sampler *sampler, sk_sampler_space *space,
                              const int32_t *history, size_t n_history,
-                             const sk_candidate *candidates, size_t n_candidates);
+                             const sk_candidate *candidates, size_t n_candidates,
+                             const bool *allowed);
 
-/* The logits are finite. Gives SK_NO_TOKEN only when every token is banned. */
+/* The logits are finite. `mask` has a bit for each token that is allowed, or is NULL for all.
+ * Gives SK_NO_TOKEN only when every token is banned. */
 int32_t sk_sample_logits(const sk_sampler *sampler, sk_sampler_space *space, const int32_t *history,
-                         size_t n_history, const float *logits);
+                         size_t n_history, const float *logits, const uint64_t *mask);

@@ -17,10 +17,6 @@ typedef struct {
 #define SK_REQUIRED_COUNT SIZE_MAX
 #define SK_REQUIRED_REAL ((double)NAN)
 
-/* Steps a json_object_iter through an object, which may be NULL. */
-#define SK_EACH_MEMBER(object, member)                                                             \
-    if (object) json_object_object_foreachC(object, member)
-
 /* The value whatever its type, or NULL. */
 json_object *sk_setting(const sk_settings *settings, const char *key);
 

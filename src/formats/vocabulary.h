@@ -46,3 +46,10 @@ typedef struct {
 } sk_vocabulary;
 
 void sk_vocabulary_free(sk_vocabulary *vocabulary);
+
+static inline bool sk_ends_turn(const sk_vocabulary *vocabulary, int32_t token)
+{
+    for (size_t i = 0; i < vocabulary->n_end_tokens; i++)
+        if (vocabulary->end_tokens[i] == token) return true;
+    return false;
+}

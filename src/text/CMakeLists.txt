@@ -14,3 +14,4 @@ target_sources(sankan_core PRIVATE
   reply_types.c
 )
 add_subdirectory(jinja)
+add_subdirectory(grammar)

@@ -10,7 +10,8 @@ struct sk_reply {
     int32_t tags[SK_N_TAGS];
     sk_reply_output output;
     sk_call_parser calls;
-    bool in_reasoning;
+    bool in_reasoning, verbatim;
+    const char *lead; /* of SK_ANSWER_LEAD, what may still come */
     sk_buffer trial; /* reasoning that is made of calls, should the turn end after it */
     unsigned char partial[4];
     size_t n_partial;
@@ -23,6 +24,7 @@ static void put_text(sk_reply *reply, const char *bytes, size_t size)
 
 static void set_reasoning(sk_reply *reply, bool in_reasoning)
 {
+    reply->lead = reply->in_reasoning ? SK_ANSWER_LEAD : "";
     reply->in_reasoning = in_reasoning;
     sk_output_end_prose(&reply->output);
     sk_calls_restart(&reply->calls, in_reasoning);
@@ -34,12 +36,23 @@ static void release_opening(sk_reply *reply)
     sk_buffer_truncate(&reply->calls.opening, 0);
 }
 
+static void take_verbatim(sk_reply *reply, char byte)
+{
+    if (*reply->lead && byte == *reply->lead++) return;
+    reply->output.raw = reply->output.has_text = reply->output.started = true;
+    put_text(reply, &byte, 1);
+}
+
 static void take_answer(sk_reply *reply, char byte)
 {
     bool empty = !reply->output.has_text && !reply->calls.n_announced &&
                  reply->calls.phase == SK_CALL_OUTSIDE;
     if (empty && (byte == SK_TAG_THINK || byte == SK_TAG_THINK_END)) {
         set_reasoning(reply, byte == SK_TAG_THINK);
+        return;
+    }
+    if (reply->verbatim) {
+        take_verbatim(reply, byte);
         return;
     }
     sk_call_verdict verdict = sk_calls_feed(&reply->calls, byte);
@@ -97,26 +110,15 @@ static void abandon_character(sk_reply *reply)
     reply->n_partial = 0;
 }
 
-/* Unicode's table of well-formed sequences, which rules out long forms and surrogates. */
-static bool continues_character(const sk_reply *reply, unsigned char byte)
-{
-    unsigned char lead = reply->n_partial == 1 ? reply->partial[0] : 0;
-    return byte >= (lead == 0xe0   ? 0xa0
-                    : lead == 0xf0 ? 0x90
-                                   : 0x80) &&
-           byte <= (lead == 0xed   ? 0x9f
-                    : lead == 0xf4 ? 0x8f
-                                   : 0xbf);
-}
-
 static void decode(sk_reply *reply, unsigned char byte)
 {
-    if (!continues_character(reply, byte)) abandon_character(reply);
+    if (!sk_continues_character(reply->n_partial == 1 ? reply->partial[0] : 0, byte))
+        abandon_character(reply);
     reply->partial[reply->n_partial++] = byte;
     unsigned char lead = reply->partial[0];
-    if (lead >= 0x80 && (lead < 0xc2 || lead > 0xf4)) {
+    if (lead >= 0x80 && !sk_utf8_n_more(lead)) {
         abandon_character(reply);
-    } else if (reply->n_partial == 1U + (lead >= 0x80) + (lead >= 0xe0) + (lead >= 0xf0)) {
+    } else if (reply->n_partial == 1 + sk_utf8_n_more(lead)) {
         take(reply, (const char *)reply->partial, reply->n_partial);
         reply->n_partial = 0;
     }
@@ -129,9 +131,8 @@ sankan_status sk_reply_create(sk_reply **reply, const sk_tokenizer *tokenizer,
     if (!made) return sk_out_of_memory(err);
     sk_reply_start start = options->start;
     made->tokenizer = tokenizer;
-    for (size_t i = 0; i < SK_N_TAGS; i++)
-        made->tags[i] =
-            sk_tokenizer_find(tokenizer, sk_tag_spellings[i], strlen(sk_tag_spellings[i]));
+    sk_find_tags(tokenizer, made->tags);
+    made->verbatim = options->verbatim;
     made->calls.tools = options->tools;
     made->calls.output = &made->output;
     set_reasoning(made, start == SK_START_IN_REASONING || start == SK_START_MID_REASONING);

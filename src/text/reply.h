@@ -8,6 +8,9 @@
 
 enum { SK_MAX_STOPS = 64, SK_MAX_STOP_SIZE = 1024 };
 
+/* What parts </think> from the answer. */
+#define SK_ANSWER_LEAD "\n\n"
+
 /* Where the prompt leaves off. */
 typedef enum {
     SK_START_RAW,           /* a plain completion: all is text, nothing is trimmed */
@@ -37,6 +40,7 @@ typedef struct {
     json_object *tools;       /* OpenAI-shaped and borrowed. NULL or empty: call tags are text */
     const char *const *stops; /* copied; matched in the answer's text only; "" is ignored */
     size_t n_stops;
+    bool verbatim; /* all that follows SK_ANSWER_LEAD is text, and nothing is trimmed */
     void (*on_event)(void *context, const sk_reply_event *event);
     void *context;
 } sk_reply_options;

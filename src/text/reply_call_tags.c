@@ -5,8 +5,8 @@
 #include "base/numeric.h"
 #include "text/reply_types.h"
 
-static const char PARAMETER[] = "<parameter=", PARAMETER_END[] = "</parameter>";
-static const char FUNCTION_END[] = "</function>", CALL_END[] = {SK_TAG_CALL_END, '\0'};
+static const char PARAMETER[] = SK_PARAMETER_START, PARAMETER_END[] = SK_PARAMETER_END;
+static const char FUNCTION_END[] = SK_FUNCTION_END, CALL_END[] = {SK_TAG_CALL_END, '\0'};
 
 /* The last of the closing tags that a value's tail holds. */
 enum { NO_CLOSER, AFTER_PARAMETER, AFTER_FUNCTION, AFTER_CALL };

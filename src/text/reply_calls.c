@@ -58,7 +58,7 @@ static sk_call_verdict feed_opener(sk_call_parser *parser, char byte)
         return SK_CALL_TAKEN;
     }
     sk_buffer_append(word, &byte, 1);
-    sk_tag_match match = sk_match_tag(word->data, word->size, "<function=");
+    sk_tag_match match = sk_match_tag(word->data, word->size, SK_FUNCTION_START);
     if (match == SK_TAG_WHOLE) {
         parser->phase = SK_CALL_NAME;
         sk_buffer_truncate(word, 0);

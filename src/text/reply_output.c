@@ -8,6 +8,12 @@
 const char *const sk_tag_spellings[SK_N_TAGS] = {"<think>", "</think>", "<tool_call>",
                                                  "</tool_call>"};
 
+void sk_find_tags(const sk_tokenizer *tokenizer, int32_t tags[SK_N_TAGS])
+{
+    for (size_t i = 0; i < SK_N_TAGS; i++)
+        tags[i] = sk_tokenizer_find(tokenizer, sk_tag_spellings[i], strlen(sk_tag_spellings[i]));
+}
+
 void sk_append_spelled(sk_buffer *buffer, const char *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++) {

@@ -14,19 +14,24 @@ typedef struct {
     unsigned visits;
 } schema_walk;
 
+json_object *sk_tool_function(const json_object *tools, size_t i)
+{
+    json_object *tool = json_object_array_get_idx(tools, i);
+    json_object *function = sk_json_member(tool, "function", json_type_object);
+    return function ? function : tool;
+}
+
 json_object *sk_find_tool(const json_object *tools, const char *name)
 {
     for (size_t i = 0; i < sk_json_length(tools); i++) {
-        json_object *tool = json_object_array_get_idx(tools, i);
-        json_object *function = sk_json_member(tool, "function", json_type_object);
-        if (function) tool = function;
+        json_object *tool = sk_tool_function(tools, i);
         const char *own_name = sk_json_string(tool, "name");
         if (own_name && !strcmp(own_name, name)) return tool;
     }
     return NULL;
 }
 
-static unsigned type_of_value(const json_object *value)
+unsigned sk_type_of_value(const json_object *value)
 {
     static const unsigned types[] = {
         [json_type_null] = SK_TYPE_NULL,       [json_type_boolean] = SK_TYPE_BOOLEAN,
@@ -56,17 +61,26 @@ static unsigned types_named(json_object *name)
         listed |= types_named(json_object_array_get_idx(name, i));
     for (size_t i = 0; i < SK_COUNT(names) && json_object_is_type(name, json_type_string); i++)
         if (!strcasecmp(json_object_get_string(name), names[i].name)) return names[i].types;
-    return listed ? listed : SK_TYPE_ANY;
+    return listed;
+}
+
+unsigned sk_declared_types(const json_object *schema)
+{
+    json_object *names = json_object_object_get(schema, "type");
+    unsigned types = names ? types_named(names) : SK_TYPE_ANY;
+    bool nullable = json_object_get_boolean(sk_json_member(schema, "nullable", json_type_boolean));
+    return types && nullable ? types | SK_TYPE_NULL : types;
 }
 
 /* What the keywords type, enum and const allow. */
 static unsigned own_types(const json_object *schema)
 {
     json_object *constant, *values = sk_json_member(schema, "enum", json_type_array);
-    unsigned types = types_named(json_object_object_get(schema, "type")), listed = 0;
+    unsigned types = sk_declared_types(schema), listed = 0;
+    if (!types) types = SK_TYPE_ANY;
     for (size_t i = 0; i < sk_json_length(values); i++)
-        listed |= type_of_value(json_object_array_get_idx(values, i));
-    if (json_object_object_get_ex(schema, "const", &constant)) listed = type_of_value(constant);
+        listed |= sk_type_of_value(json_object_array_get_idx(values, i));
+    if (json_object_object_get_ex(schema, "const", &constant)) listed = sk_type_of_value(constant);
     return types & listed ? types & listed : types;
 }
 
@@ -150,7 +164,7 @@ static unsigned type_of_text(const char *text, size_t size)
         if (!(at = after_token(at))) return 0;
     json_object *value;
     if (sk_json_parse(&value, text, size, "a value", NULL)) return 0;
-    unsigned type = type_of_value(value);
+    unsigned type = sk_type_of_value(value);
     json_object_put(value);
     return type;
 }

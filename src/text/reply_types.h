@@ -17,7 +17,13 @@ enum {
     SK_TYPE_ANY = (1 << 7) - 1,
 };
 
-/* The tool of that name, without its "function" wrapper; or NULL. */
+unsigned sk_type_of_value(const json_object *value);
+
+/* What the schema's keywords type and nullable allow; 0 if they name no type that is known. */
+unsigned sk_declared_types(const json_object *schema);
+
+/* A tool without its "function" wrapper: the i-th, or the one of that name or else NULL. */
+json_object *sk_tool_function(const json_object *tools, size_t i);
 json_object *sk_find_tool(const json_object *tools, const char *name);
 
 /* The types that a parameter may have. `tool` may be NULL. */

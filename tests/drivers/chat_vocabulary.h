@@ -1,6 +1,10 @@
 /* A tokenizer with no merges: the 256 bytes, then Qwen's special tokens, then any other pieces. */
 #pragma once
 
+#include <stdlib.h>
+
+#include "base/buffer.h"
+#include "base/json.h"
 #include "base/numeric.h"
 #include "text/tokenizer.h"
 
@@ -39,4 +43,18 @@ static inline void init_chat_vocabulary(chat_vocabulary *chat)
     for (size_t i = 0; i < N_SPECIALS; i++)
         add_token(chat, specials[i], strlen(specials[i]),
                   i < N_CONTROL ? SK_TOKEN_CONTROL : SK_TOKEN_ADDED);
+}
+
+/* From a list of hexadecimal strings. */
+static inline void add_pieces(chat_vocabulary *chat, const json_object *pieces, sk_buffer storage[])
+{
+    for (size_t i = 0; i < sk_min(sk_json_length(pieces), MAX_PIECES); i++) {
+        const char *hex = json_object_get_string(json_object_array_get_idx(pieces, i));
+        sk_buffer_truncate(&storage[i], 0);
+        for (; *hex; hex += 2) {
+            char byte = (char)strtol((char[]){hex[0], hex[1], '\0'}, NULL, 16);
+            sk_buffer_append(&storage[i], &byte, 1);
+        }
+        add_token(chat, storage[i].data, storage[i].size, SK_TOKEN_NORMAL);
+    }
 }

@@ -1,6 +1,5 @@
 /* {"pieces", "tokens", "start", "tools", "stops", "cut"} to {"events", "states", "stop", "calls"}.
  * The pieces are further tokens, in hexadecimal. An event is [tokens fed, kind, call, text]. */
-#include "base/buffer.h"
 #include "chat_vocabulary.h"
 #include "json_lines.h"
 #include "text/reply.h"
@@ -20,19 +19,6 @@ static void record(void *context, const sk_reply_event *event)
     json_object_array_add(entry, json_object_new_uint64(event->call));
     json_object_array_add(entry, json_object_new_string_len(event->text, (int)event->size));
     json_object_array_add(log->events, entry);
-}
-
-static void add_pieces(chat_vocabulary *chat, const json_object *pieces, sk_buffer storage[])
-{
-    for (size_t i = 0; i < sk_min(sk_json_length(pieces), MAX_PIECES); i++) {
-        const char *hex = json_object_get_string(json_object_array_get_idx(pieces, i));
-        sk_buffer_truncate(&storage[i], 0);
-        for (; *hex; hex += 2) {
-            char byte = (char)strtol((char[]){hex[0], hex[1], '\0'}, NULL, 16);
-            sk_buffer_append(&storage[i], &byte, 1);
-        }
-        add_token(chat, storage[i].data, storage[i].size, SK_TOKEN_NORMAL);
-    }
 }
 
 /* A state is a digit: 1 in reasoning, 2 mid-character, 4 with a call pending. */

@@ -1,0 +1,64 @@
+/* oneOf is anyOf where no value can meet two branches. Types, constants and required properties
+ * show that for the unions that people write. */
+#include "text/grammar/schema_compiler.h"
+
+enum { MAX_OVERLAP_DEPTH = 6 };
+
+static bool overlap(sk_schema_compiler *c, const sk_demand *written, const sk_demand *other,
+                    unsigned depth);
+
+static bool shares_listed_value(sk_schema_compiler *c, const sk_demand *listing, const sk_demand *d)
+{
+    json_object *values = sk_listed_values(c, listing);
+    bool shares = !values;
+    for (size_t i = 0; i < sk_json_length(values) && !shares; i++)
+        shares = sk_is_listed(c, d, json_object_array_get_idx(values, i), NULL);
+    json_object_put(values);
+    return shares;
+}
+
+/* Whether each property that `requiring`, which is one of the two, requires could suit both. */
+static bool properties_overlap(sk_schema_compiler *c, const sk_demand *written,
+                               const sk_demand *other, const sk_demand *requiring, unsigned depth)
+{
+    for (size_t i = 0; i < requiring->n_clauses; i++) {
+        json_object *required = sk_keyword(requiring, i, "required");
+        for (size_t j = 0; j < sk_json_length(required) && !c->t->fault; j++) {
+            const char *name = json_object_get_string(json_object_array_get_idx(required, j));
+            if (!name) continue;
+            if (!sk_may_write_property(written, name)) return false;
+            sk_demand ours = sk_property_demand(c, written, name);
+            sk_demand theirs = sk_property_demand(c, other, name);
+            if (!overlap(c, &ours, &theirs, depth)) return false;
+        }
+    }
+    return true;
+}
+
+static bool overlap(sk_schema_compiler *c, const sk_demand *written, const sk_demand *other,
+                    unsigned depth)
+{
+    if (!(written->types & other->types)) return false;
+    if (depth++ == MAX_OVERLAP_DEPTH || !sk_spend(c->t, 4)) return true;
+    sk_demand rest;
+    bool exclusive;
+    json_object *ours = sk_split_union(written, &rest, &exclusive);
+    json_object *branches = ours ? ours : sk_split_union(other, &rest, &exclusive);
+    for (size_t i = 0; i < sk_json_length(branches); i++) {
+        sk_demand branch = rest;
+        sk_demand_also(c, &branch, json_object_array_get_idx(branches, i));
+        if (overlap(c, ours ? &branch : written, ours ? other : &branch, depth)) return true;
+    }
+    if (branches) return false;
+    if (!shares_listed_value(c, written, other) || !shares_listed_value(c, other, written))
+        return false;
+    unsigned types = sk_intended_types(written) & other->types;
+    if (types != SK_TYPE_OBJECT) return types;
+    return properties_overlap(c, written, other, other, depth) &&
+           properties_overlap(c, written, other, written, depth);
+}
+
+bool sk_may_overlap(sk_schema_compiler *c, const sk_demand *written, const sk_demand *other)
+{
+    return overlap(c, written, other, 0);
+}

@@ -1,0 +1,106 @@
+"""Times a whole mask for every token of some answers, on the real Qwen3.5 vocabulary.
+
+Each answer starts with a new matcher, so nothing is known from an earlier one.
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import tokenizer_models
+from constraint_tools import JSON_CALLS, TAG_CALLS, TURN, json_call, record, tags_call, tool
+from pydantic_models import INSTANCES
+from test_gbnf import JSON
+
+ROOT = Path(__file__).resolve().parent.parent
+DRIVER = Path(os.environ.get("SANKAN_BUILD", ROOT / "build")) / "tests/match_constraint"
+PROSE = " ".join((ROOT / "LICENSE").read_text().split())
+CODE = (ROOT / "tests/constraint_tools.py").read_text().replace("parameter", "p").replace("«", "")
+STRING = {"type": "string"}
+
+
+def sentence(rng, size):
+    start = rng.randrange(len(PROSE) - size)
+    return PROSE[start : start + size]
+
+
+def hundred_tools(rng):
+    """Tools as agents offer them, and calls of twenty."""
+    words = sorted({word for word in PROSE.split() if word.isalpha() and word.islower()})
+    kinds = [
+        (STRING, lambda: CODE[rng.randrange(999) :][:300]),
+        (STRING | {"maxLength": 2000}, lambda: sentence(rng, 200)),
+        ({"type": ["string", "null"]}, lambda: sentence(rng, 40)),
+        ({"type": "integer", "exclusiveMinimum": 0, "maximum": 2**53 - 1}, lambda: 120),
+        ({"type": "boolean"}, lambda: True),
+        ({"enum": ["content", "files", "count"]}, lambda: "files"),
+        ({"type": "array", "items": record(text=STRING)}, lambda: [{"text": sentence(rng, 60)}] * 2),
+    ]
+    tools, calls = [], []
+    for _ in range(100):
+        name = "_".join(rng.sample(words, 3))
+        chosen = {key: rng.choice(kinds) for key in rng.sample(words, 6)}
+        tools.append(tool(name, record(**{key: kind[0] for key, kind in chosen.items()})))
+        calls.append((name, {key: kind[1]() for key, kind in chosen.items()}))
+    return tools, calls[:20]
+
+
+def workloads():
+    """Each is a list of requests with their answers."""
+    rng = random.Random(0)
+    rows = [{"id": i, "title": sentence(rng, 30), "text": sentence(rng, 300)} for i in range(20)]
+    table = [json.dumps({"rows": rows}, indent=2)]
+    row = record(id={"type": "integer"}, title=STRING | {"maxLength": 30}, text=STRING | {"maxLength": 300})
+    tools, calls = hundred_tools(rng)
+    return {
+        "JSON mode": [({"schema": '{"type": "object"}'}, table)],
+        "strings with maxLength": [({"schema": json.dumps(record(rows={"items": row}))}, table)],
+        "Pydantic: formats, patterns, unions": [
+            ({"schema": json.dumps(item.model_json_schema())}, [item.model_dump_json(indent=2)])
+            for item in INSTANCES
+        ],
+        "GBNF for JSON": [({"grammar": JSON}, [json.dumps([list(r.values()) for r in rows])])],
+        "100 strict tools, tags": [
+            ({"tools": tools, "syntax": TAG_CALLS}, [f"{sentence(rng, 60)}\n\n{tags_call(*c)}" for c in calls])
+        ],
+        "100 strict tools, JSON": [
+            ({"tools": tools, "syntax": JSON_CALLS}, [json_call(*call) for call in calls])
+        ],
+    }  # fmt: skip
+
+
+def run(model, tokenizer, requests, **options):
+    lines = ""
+    for request, texts in requests:
+        spelled = [text.replace("«", "<").replace("»", ">") for text in texts]
+        documents = [tokenizer.encode(text).ids for text in spelled]
+        lines += json.dumps(request | options | {"documents": documents, "start": TURN}) + "\n"
+    done = subprocess.run([DRIVER, model], input=lines.encode(), capture_output=True, check=True)
+    answers = [json.loads(line) for line in done.stdout.splitlines()]
+    for answer in answers:
+        assert "error" not in answer, answer["error"]
+        assert all(answer["accepted"])
+    return answers
+
+
+def report(model, tokenizer):
+    print("| Constraint | Tokens | Mean, µs | 99th percentile, µs | Worst, µs | Compiling, ms |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, requests in workloads().items():
+        answers = run(model, tokenizer, requests, timed=True)
+        times = 1e6 * np.concatenate([answer["mask_seconds"] for answer in answers])
+        compiling = 1e3 * max(answer["compile_seconds"] for answer in answers)
+        figures = f"{times.mean():.0f} | {np.percentile(times, 99):.0f} | {times.max():.0f}"
+        print(f"| {name} | {len(times)} | {figures} | {compiling:.1f} |")
+    print(f"Indexing the vocabulary: {1e3 * answers[0]['index_seconds']:.0f} ms", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        real = tokenizer_models.real_qwen35()
+        report(tokenizer_models.write_gguf(Path(folder) / "qwen35.gguf", real, "qwen35"), real)
