@@ -39,7 +39,10 @@ def hundred_tools(rng):
         ({"type": "integer", "exclusiveMinimum": 0, "maximum": 2**53 - 1}, lambda: 120),
         ({"type": "boolean"}, lambda: True),
         ({"enum": ["content", "files", "count"]}, lambda: "files"),
-        ({"type": "array", "items": record(text=STRING)}, lambda: [{"text": sentence(rng, 60)}] * 2),
+        (
+            {"type": "array", "items": record(text=STRING)},
+            lambda: [{"text": sentence(rng, 60)}] * 2,
+        ),
     ]
     tools, calls = [], []
     for _ in range(100):
@@ -55,7 +58,9 @@ def workloads():
     rng = random.Random(0)
     rows = [{"id": i, "title": sentence(rng, 30), "text": sentence(rng, 300)} for i in range(20)]
     table = [json.dumps({"rows": rows}, indent=2)]
-    row = record(id={"type": "integer"}, title=STRING | {"maxLength": 30}, text=STRING | {"maxLength": 300})
+    row = record(
+        id={"type": "integer"}, title=STRING | {"maxLength": 30}, text=STRING | {"maxLength": 300}
+    )
     tools, calls = hundred_tools(rng)
     return {
         "JSON mode": [({"schema": '{"type": "object"}'}, table)],
@@ -66,12 +71,15 @@ def workloads():
         ],
         "GBNF for JSON": [({"grammar": JSON}, [json.dumps([list(r.values()) for r in rows])])],
         "100 strict tools, tags": [
-            ({"tools": tools, "syntax": TAG_CALLS}, [f"{sentence(rng, 60)}\n\n{tags_call(*c)}" for c in calls])
+            (
+                {"tools": tools, "syntax": TAG_CALLS},
+                [f"{sentence(rng, 60)}\n\n{tags_call(*c)}" for c in calls],
+            )
         ],
         "100 strict tools, JSON": [
             ({"tools": tools, "syntax": JSON_CALLS}, [json_call(*call) for call in calls])
         ],
-    }  # fmt: skip
+    }
 
 
 def run(model, tokenizer, requests, **options):

@@ -62,3 +62,21 @@ def make_model(tmp_path_factory):
         return path
 
     return make
+
+
+@pytest.fixture(scope="session")
+def run_rounds(driver):
+    """Runs rounds of requests on one engine; with `script`, the replies are the given texts."""
+
+    def run(model, rounds, script=None, **options):
+        done = driver("scripted_requests" if script else "run_requests")(
+            stdin=json.dumps({"model": str(model), "options": options, "rounds": rounds}),
+            env={"SANKAN_SCRIPT": json.dumps(script)},
+        )
+        results = json.loads(done.stdout)
+        for result in (result for batch in results for result in batch):
+            for part in ("reasoning", "text", "arguments"):
+                result[part] = "".join(v for kind, v in result.get("events", []) if kind == part)
+        return results
+
+    return run

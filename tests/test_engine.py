@@ -25,22 +25,6 @@ def either(make_model, request):
 
 
 @pytest.fixture(scope="module")
-def run_rounds(driver):
-    def run(model, rounds, script=None, **options):
-        done = driver("scripted_requests" if script else "run_requests")(
-            stdin=json.dumps({"model": str(model), "options": options, "rounds": rounds}),
-            env={"SANKAN_SCRIPT": json.dumps(script)},
-        )
-        results = json.loads(done.stdout)
-        for result in (result for batch in results for result in batch):
-            for part in ("reasoning", "text", "arguments"):
-                result[part] = "".join(v for kind, v in result.get("events", []) if kind == part)
-        return results
-
-    return run
-
-
-@pytest.fixture(scope="module")
 def in_turn(run_rounds):
     """Runs requests one after another on one engine."""
     return lambda model, requests, **options: [

@@ -119,7 +119,9 @@ def test_runaway_ambiguity_is_stopped(driver):
         pytest.param("root ::= " + "(" * 100000, "nested too deeply", id="groups"),
         pytest.param('root ::= "a"' + "*" * 100000, "deeply nested", id="stars"),
         pytest.param(
-            "root ::= r0 " + " ".join(f"r{i} ::= r{i + 1}" for i in range(30000)) + ' r30000 ::= "a"',
+            "root ::= r0 "
+            + " ".join(f"r{i} ::= r{i + 1}" for i in range(30000))
+            + ' r30000 ::= "a"',
             "deeply nested",
             id="rules",
         ),

@@ -66,6 +66,36 @@ def test_picks_equal_the_plain_implementation(sample, n_vocab, n_cases):
     assert 0.1 < settled.mean() < 0.9
 
 
+def masked(case, allowed):
+    return case | {"mask": np.packbits(allowed, bitorder="little").view("<u8").tolist()}
+
+
+def test_a_constraint_is_the_same_as_banning_first(sample):
+    random = np.random.default_rng(5)
+    logits = (random.normal(size=(8, 1024)) * np.arange(1, 9)[:, None]).astype(np.float32)
+    logits[1] = logits[1].round()
+    cases = [random_case(random, logits) for _ in range(3000)]
+    masks = [random.random(1024) < random.choice([0.03, 0.1, 0.9]) for _ in cases]
+
+    whole, from_candidates = sample(logits, list(map(masked, cases, masks)))
+
+    for case, allowed, token in zip(cases, masks, whole, strict=True):
+        row = np.where(allowed, logits[case["row"]], np.float32("-inf"))
+        assert token == pick(row, case["history"], case)
+    settled = from_candidates != NO_TOKEN
+    assert (from_candidates[settled] == whole[settled]).all()
+    assert 0.1 < settled.mean() < 0.9
+
+
+@pytest.mark.parametrize(("lead", "settled"), [(10, True), (3, False)])
+def test_a_few_allowed_candidates_settle_it_if_they_hold_the_mass(sample, lead, settled):
+    logits = np.zeros((1, 1024), np.float32)
+    logits[0, 0] = lead
+    case = PLAIN | {"row": 0, "history": [], "top_k": 20, "top_p": 0.95}
+    allowed = (np.arange(1024) - 1) % 1024 > 500
+    assert (sample(logits, [masked(case, allowed)])[1, 0] != NO_TOKEN) == settled
+
+
 def test_the_publishers_settings_never_need_the_whole_row(sample):
     logits = np.random.default_rng(1).normal(size=(1, 1000)).astype(np.float32)
     worst_history = np.argsort(-logits[0])[:64].tolist()

@@ -24,15 +24,26 @@ CASES = {
     "types": ({"type": ["boolean", "null", "integer"]}, [True, None, -7, 1.5, "1"]),
     "length": (STRING | {"minLength": 2, "maxLength": 3}, ["a", "é😀", '\\"\0', "abcd"]),
     "long": (STRING | {"maxLength": 2000}, ["x" * 2000, "x" * 2001]),
-    "enum": ({"enum": ["a", "ab", 1, 12, None, [1, {"k": "v"}], {}]}, ["ab", 12, [1, {"k": "v"}], 2]),
+    "enum": (
+        {"enum": ["a", "ab", 1, 12, None, [1, {"k": "v"}], {}]},
+        ["ab", 12, [1, {"k": "v"}], 2],
+    ),
     "narrowed enum": (
-        {"enum": ["a", "abc", 1, 5, None], "type": ["string", "integer"], "minLength": 2, "minimum": 2},
+        {
+            "enum": ["a", "abc", 1, 5, None],
+            "type": ["string", "integer"],
+            "minLength": 2,
+            "minimum": 2,
+        },
         ["a", "abc", 1, 5, None],
     ),
     "two enums": ({"allOf": [{"enum": [1, 2, 3]}, {"enum": [3, 2.0, 7]}]}, [1, 2, 3, 7]),
     "const": (record(a={"const": None}, b={"const": "\n"}), [{"a": None, "b": "\n"}, {"a": 0}]),
     "optional": (OPTIONAL, [{}, {"b": ""}, {"a": 1, "c": 2}, {"c": 1}, {"a": ""}]),
-    "required in the middle": (OPTIONAL | {"required": ["b"]}, [{"b": ""}, {"a": 1}, {"a": 1, "b": ""}]),
+    "required in the middle": (
+        OPTIONAL | {"required": ["b"]},
+        [{"b": ""}, {"a": 1}, {"a": 1, "b": ""}],
+    ),
     "required unnamed": ({"type": "object", "required": ["k"]}, [{"k": [], "l": 1}, {"l": 1}]),
     "additional": (
         OPTIONAL | {"additionalProperties": {"type": "boolean"}},
@@ -44,10 +55,18 @@ CASES = {
         [{"ab": 1, "ax": 2, "cd": ""}, {"ab": 1.5}, {"cd": 1}, {"z": 1}],
     ),
     "property names": (
-        {"type": "object", "propertyNames": {"maxLength": 2}, "minProperties": 1, "maxProperties": 2},
+        {
+            "type": "object",
+            "propertyNames": {"maxLength": 2},
+            "minProperties": 1,
+            "maxProperties": 2,
+        },
         [{}, {"ab": 1}, {"abc": 1}, {"a": 1, "b": 2}, {"a": 1, "b": 2, "c": 3}],
     ),
-    "items": ({"type": "array", "items": INTEGER, "minItems": 2, "maxItems": 3}, [[1], [1, 2], [1] * 4]),
+    "items": (
+        {"type": "array", "items": INTEGER, "minItems": 2, "maxItems": 3},
+        [[1], [1, 2], [1] * 4],
+    ),
     "no items": ({"type": "array", "maxItems": 0}, [[], [1]]),
     "tuple": (
         {"type": "array", "prefixItems": [INTEGER, STRING], "items": False},
@@ -57,9 +76,18 @@ CASES = {
         {"$schema": DRAFT7, "items": [INTEGER], "additionalItems": STRING, "minItems": 3},
         [[1, "", ""], [1, ""], [1, "", 1]],
     ),
-    "old bounds": (NUMBER | {"$schema": DRAFT4, "minimum": 0, "exclusiveMinimum": True}, [0, 0.001]),
-    "zod integer": (INTEGER | {"exclusiveMinimum": 0, "maximum": 2**53 - 1}, [0, 1, 2**53 - 1, 2**53]),
-    "64 bits": (INTEGER | {"minimum": -(2**63), "maximum": 2**64 - 1}, [-(2**63), 2**64 - 1, 2**64]),
+    "old bounds": (
+        NUMBER | {"$schema": DRAFT4, "minimum": 0, "exclusiveMinimum": True},
+        [0, 0.001],
+    ),
+    "zod integer": (
+        INTEGER | {"exclusiveMinimum": 0, "maximum": 2**53 - 1},
+        [0, 1, 2**53 - 1, 2**53],
+    ),
+    "64 bits": (
+        INTEGER | {"minimum": -(2**63), "maximum": 2**64 - 1},
+        [-(2**63), 2**64 - 1, 2**64],
+    ),
     "huge bounds": (NUMBER | {"minimum": -1.7e308, "exclusiveMaximum": 1e-300}, [-5.5, 0, 0.001]),
     "multiples": (INTEGER | {"multipleOf": 7, "minimum": 10, "maximum": 99}, [7, 14, 15, 98, 105]),
     "round multiples": (INTEGER | {"multipleOf": 25000}, [0, -75000, 2500, 30000]),
@@ -78,7 +106,12 @@ CASES = {
         [2, 3, 5, 6],
     ),
     "all of": (
-        {"allOf": [OPTIONAL, {"properties": {"a": {"minimum": 5}, "d": STRING}, "required": ["a"]}]},
+        {
+            "allOf": [
+                OPTIONAL,
+                {"properties": {"a": {"minimum": 5}, "d": STRING}, "required": ["a"]},
+            ]
+        },
         [{"a": 5, "d": ""}, {"a": 4}, {"d": ""}],
     ),
     "union beside properties": (
@@ -90,11 +123,16 @@ CASES = {
         [{"a": 1}, {"b": 1}, "y", 3, {"a": 1, "b": 1}],
     ),
     "impossible branches": (
-        {"anyOf": [record(a=STRING | {"minLength": 3, "maxLength": 2}), record(b={"$ref": "#/anyOf/1"}),
-                   {"type": "array", "items": INTEGER | {"minimum": 2, "maximum": 1}}]},
+        {
+            "anyOf": [
+                record(a=STRING | {"minLength": 3, "maxLength": 2}),
+                record(b={"$ref": "#/anyOf/1"}),
+                {"type": "array", "items": INTEGER | {"minimum": 2, "maximum": 1}},
+            ]
+        },
         [[], [1], {"a": "ab"}],
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -242,7 +280,10 @@ def doubling(n):
         ({"$ref": "other.json"}, '"$ref"'),
         ({"$ref": "#/$defs/absent"}, '"$ref"'),
         ({"anyOf": [{"$ref": "#"}, STRING]}, '"$ref"'),
-        *(({"pattern": p}, '"pattern"') for p in (r"(a)\1", "(?<=a)b", r"\bx", "(a", "[a", "(?i)a")),
+        *(
+            ({"pattern": p}, '"pattern"')
+            for p in (r"(a)\1", "(?<=a)b", r"\bx", "(a", "[a", "(?i)a")
+        ),
         ({"$ref": "#"}, "deeply nested"),
         (False, "no answer"),
         (record(a={"$ref": "#"}), "no answer"),

@@ -3,7 +3,9 @@
 import itertools
 import json
 
+import bench_constraints
 import pytest
+import tokenizer_models
 from constraint_tools import (
     JSON_CALLS,
     MID_TEXT,
@@ -80,7 +82,10 @@ def test_choices(driver, style):
     assert allowed() == texts[:6]
     assert allowed(required=True) == texts[:3]
     assert allowed(name="loose") == [loose]
-    assert accepted(driver, ["7", read, spoken], tools=TOOLS, syntax=syntax, schema=COUNT) == ["7", read]
+    assert accepted(driver, ["7", read, spoken], tools=TOOLS, syntax=syntax, schema=COUNT) == [
+        "7",
+        read,
+    ]
 
 
 def test_calls_beside_prose_are_valid(driver, style):
@@ -131,3 +136,12 @@ def test_the_model_may_open_its_reasoning(driver):
 )
 def test_conflicts(driver, request_, message):
     assert message in match(driver, **request_)["error"]
+
+
+@pytest.mark.full
+def test_masks_on_the_real_vocabulary(tmp_path):
+    real = tokenizer_models.real_qwen35()
+    model = tokenizer_models.write_gguf(tmp_path / "qwen35.gguf", real, "qwen35")
+    for requests in bench_constraints.workloads().values():
+        first_answers = [(request, texts[:1]) for request, texts in requests]
+        bench_constraints.run(model, real, first_answers, audit=True)

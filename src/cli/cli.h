@@ -43,6 +43,7 @@ typedef struct {
 
     sankan_request request;
     const char *prompt, *system_prompt, *thinking;
+    const char *schema_path, *grammar_path;
     bool raw, greedy, no_thinking;
     cli_words stops;
     cli_biases biases;
@@ -65,7 +66,7 @@ typedef struct {
     cli_settings settings;
     sankan_model *model;
     sankan_engine *engine;
-    cli_text input;
+    cli_text input, constraint;
     int32_t *tokens;
     size_t n_tokens;
     bool will_chat;

@@ -44,6 +44,7 @@ static int run_command(const cli_command *command, int n_arguments, char **argum
     sankan_engine_close(session.engine);
     sankan_model_close(session.model);
     free(session.input.data);
+    free(session.constraint.data);
     free(session.tokens);
     return status;
 }

@@ -80,12 +80,25 @@ static int answer_once(cli_session *session)
     return status;
 }
 
+static int read_constraint(cli_session *session)
+{
+    cli_settings *s = &session->settings;
+    if (!!s->request.json_schema + !!s->request.grammar + !!s->schema_path + !!s->grammar_path > 1)
+        return cli_bad_usage("give just one schema or grammar");
+    const char *path = s->schema_path ? s->schema_path : s->grammar_path;
+    if (!path) return 0;
+    CLI_TRY(cli_read_text(path, &session->constraint));
+    *(s->schema_path ? &s->request.json_schema : &s->request.grammar) = session->constraint.data;
+    return 0;
+}
+
 int cli_run(cli_session *session)
 {
     const cli_settings *s = &session->settings;
     bool interactive = !s->prompt && !s->input_path && isatty(STDIN_FILENO);
     if (s->raw && interactive) return cli_bad_usage("--raw needs a text: -p, -f or piped input");
     if (s->raw && s->system_prompt) return cli_bad_usage("--raw has no place for a system prompt");
+    CLI_TRY(read_constraint(session));
     CLI_TRY(cli_open_model(session));
     session->will_chat = !s->raw;
     return interactive ? cli_chat(session) : answer_once(session);

@@ -131,7 +131,8 @@ void sk_job_accept(sk_job *job, int32_t token)
     /* A turn that ends inside the reasoning has no answer, so ask for one. A call made there is
      * an answer, unless it had a constraint to meet. */
     sk_reply_state state = sk_reply_get_state(job->parser);
-    if (state.in_reasoning && (!state.call_pending || job->matcher) && !job->reasoning.reopened_turn) {
+    if (state.in_reasoning && (!state.call_pending || job->matcher) &&
+        !job->reasoning.reopened_turn) {
         job->reasoning.reopened_turn = true;
         force(job, &job->reasoning.close);
         return;

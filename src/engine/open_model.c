@@ -94,9 +94,9 @@ sankan_status sk_require_token_index(sankan_model *model, const sk_token_index *
                                      sankan_error *err)
 {
     pthread_mutex_lock(&model->chat_lock);
-    sankan_status status =
-        model->token_index ? SANKAN_OK
-                           : sk_token_index_create(&model->token_index, model->tokenizer, err);
+    sankan_status status = model->token_index
+                               ? SANKAN_OK
+                               : sk_token_index_create(&model->token_index, model->tokenizer, err);
     *index = model->token_index;
     pthread_mutex_unlock(&model->chat_lock);
     return status;

@@ -172,7 +172,8 @@ static sankan_status take_biases(sk_job *job, const sankan_model *model,
     sk_sampler *sampler = &job->sampler;
     if (request->n_logit_bias > model->info.n_vocab)
         return sk_fail(err, SANKAN_E_ARGUMENT, "there are more logit biases than tokens");
-    sampler->biases = calloc(request->n_logit_bias + SK_MAX_END_TOKENS + 1, sizeof *sampler->biases);
+    sampler->biases =
+        calloc(request->n_logit_bias + SK_MAX_END_TOKENS + 1, sizeof *sampler->biases);
     if (!sampler->biases) return sk_out_of_memory(err);
     for (size_t i = 0; i < request->n_logit_bias; i++) {
         sankan_logit_bias bias = request->logit_bias[i];

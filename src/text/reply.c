@@ -12,7 +12,7 @@ struct sk_reply {
     sk_call_parser calls;
     bool in_reasoning, verbatim;
     const char *lead; /* of SK_ANSWER_LEAD, what may still come */
-    sk_buffer trial; /* reasoning that is made of calls, should the turn end after it */
+    sk_buffer trial;  /* reasoning that is made of calls, should the turn end after it */
     unsigned char partial[4];
     size_t n_partial;
 };

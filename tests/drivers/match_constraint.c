@@ -45,7 +45,8 @@ static sankan_status get_mask(trial *t, const uint64_t **mask)
     double start = sk_now();
     *mask = sk_matcher_mask(t->matcher);
     if (t->times) json_object_array_add(t->times, json_object_new_double(sk_now() - start));
-    size_t n = number(t->request, "audit") ? sk_tokenizer_vocabulary(t->index->tokenizer)->n_tokens : 0;
+    size_t n =
+        number(t->request, "audit") ? sk_tokenizer_vocabulary(t->index->tokenizer)->n_tokens : 0;
     for (size_t token = 0; token < n; token++)
         if (has(*mask, token) != sk_matcher_allows(t->matcher, (int32_t)token))
             return sk_fail(t->err, SANKAN_E_FORMAT, "the mask is wrong about token %zu", token);
@@ -70,7 +71,7 @@ static sankan_status follow(trial *t, const json_object *tokens, json_object *ve
         SK_TRY(get_mask(t, &mask));
         SK_TRY(advance(t, token_at(tokens, i), &allowed));
     }
-    int32_t end = sk_tokenizer_vocabulary(t->index->tokenizer)->eos;
+    int32_t end = sk_tokenizer_vocabulary(t->index->tokenizer)->end_tokens[0];
     json_object_array_add(verdicts,
                           json_object_new_boolean(allowed && sk_matcher_allows(t->matcher, end)));
     return SANKAN_OK;
@@ -158,7 +159,8 @@ static sankan_status run_trials(const sk_token_index *index, json_object *reques
         double start = sk_now();
         SK_TRY(sk_constraint_compile(&t.matcher, &t.constraint, index, err));
         if (t.times)
-            json_object_object_add(answer, "compile_seconds", json_object_new_double(sk_now() - start));
+            json_object_object_add(answer, "compile_seconds",
+                                   json_object_new_double(sk_now() - start));
         sankan_status status = SANKAN_OK;
         if (i < n_documents)
             status = follow(&t, json_object_array_get_idx(documents, i), verdicts);

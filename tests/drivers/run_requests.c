@@ -79,6 +79,11 @@ static void submit(client *c)
         .reasoning_effort = text(given, "reasoning_effort"),
         .reasoning_budget = (int32_t)integer(given, "reasoning_budget", SANKAN_DEFAULT),
         .reasoning_budget_message = text(given, "reasoning_budget_message"),
+        .json_schema = text(given, "json_schema"),
+        .grammar = text(given, "grammar"),
+        .tool_choice = (sankan_tool_choice)integer(given, "tool_choice", SANKAN_TOOLS_AUTO),
+        .tool_name = text(given, "tool_name"),
+        .single_call = integer(given, "single_call", 0),
         .no_cache = integer(given, "no_cache", 0),
     };
     for (size_t i = 0; i < request.n_tokens; i++)

@@ -23,6 +23,14 @@ static size_t read_integers(json_object *object, const char *key, int32_t *value
     return n;
 }
 
+static const uint64_t *read_mask(json_object *given, uint64_t *mask)
+{
+    json_object *words = json_object_object_get(given, "mask");
+    for (size_t i = 0; i < sk_json_length(words); i++)
+        mask[i] = json_object_get_uint64(json_object_array_get_idx(words, i));
+    return words ? mask : NULL;
+}
+
 static void run_case(json_object *given, FILE *file, sk_sampler_space *space, float *logits)
 {
     int32_t history[MAX_ITEMS], ranking[SK_MAX_CANDIDATES];
@@ -35,7 +43,8 @@ static void run_case(json_object *given, FILE *file, sk_sampler_space *space, fl
          (float)number(given, "min_p"), (float)number(given, "temperature")},
         json_object_get_uint64(json_object_object_get(given, "seed")),
         biases,
-        json_object_array_length(given_biases)};
+        json_object_array_length(given_biases),
+        .filtered = json_object_object_get(given, "mask") != NULL};
     for (size_t i = 0; i < sampler.n_biases; i++) {
         json_object *bias = json_object_array_get_idx(given_biases, i);
         biases[i] =
@@ -47,9 +56,15 @@ static void run_case(json_object *given, FILE *file, sk_sampler_space *space, fl
 
     sk_candidate candidates[SK_MAX_CANDIDATES];
     size_t n = sk_min(read_integers(given, "ranking", ranking), sk_sampler_n_candidates(&sampler));
-    for (size_t i = 0; i < n; i++) candidates[i] = (sk_candidate){ranking[i], logits[ranking[i]]};
-    printf("%d %d\n", sk_sample_logits(&sampler, space, history, n_history, logits),
-           sk_sample_candidates(&sampler, space, history, n_history, candidates, n));
+    uint64_t mask[MAX_ITEMS];
+    const uint64_t *used_mask = read_mask(given, mask);
+    bool allowed[SK_MAX_CANDIDATES];
+    for (size_t i = 0; i < n; i++) {
+        candidates[i] = (sk_candidate){ranking[i], logits[ranking[i]]};
+        allowed[i] = !used_mask || mask[ranking[i] / 64] >> ranking[i] % 64 & 1;
+    }
+    printf("%d %d\n", sk_sample_logits(&sampler, space, history, n_history, logits, used_mask),
+           sk_sample_candidates(&sampler, space, history, n_history, candidates, n, allowed));
 }
 
 int main(int argc, char **argv)

@@ -78,7 +78,8 @@ static void add_ascii(ascii_spellings *ascii, unsigned character, sk_spelling sp
     if (brief)
         sk_add_byte(&ascii->letters, (unsigned char)LETTERS[brief - SHORT]);
     else
-        sk_add_byte(&ascii->digits[character / 16], (unsigned char)"0123456789abcdef"[character % 16]);
+        sk_add_byte(&ascii->digits[character / 16],
+                    (unsigned char)"0123456789abcdef"[character % 16]);
 }
 
 static sk_term one_in(sk_terms *t, const sk_character_range *ranges, size_t n, sk_spelling spelling)

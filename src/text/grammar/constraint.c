@@ -54,14 +54,15 @@ static sk_term free_parameters(sk_terms *t)
                                 SK_SEQUENCE(t, function_end, blanks, tag(t, SK_TAG_CALL_END)));
     sk_term symbol = SK_CHOICE(t, sk_character_between(t, 0, SK_LAST_CHARACTER, SK_SPELL_BARE),
                                sk_byte_range(t, (uint8_t)SK_TAG_THINK, (uint8_t)SK_TAG_CALL_END));
-    sk_term value = sk_except(t, sk_any_number(t, symbol),
-                              SK_SEQUENCE(t, SK_ANYTHING, closers, SK_ANYTHING));
+    sk_term value =
+        sk_except(t, sk_any_number(t, symbol), SK_SEQUENCE(t, SK_ANYTHING, closers, SK_ANYTHING));
     sk_buffer set = {0};
     sk_add_characters(&set, 0, ' ' - 1);
     sk_add_characters(&set, '>', '>');
     sk_invert_characters(&set);
     sk_term key = sk_repeat(t, sk_one_character(t, &set, SK_SPELL_BARE), 1, SK_UNBOUNDED);
-    return sk_any_number(t, SK_SEQUENCE(t, start, key, sk_text(t, ">"), value, end, sk_text(t, "\n")));
+    return sk_any_number(t,
+                         SK_SEQUENCE(t, start, key, sk_text(t, ">"), value, end, sk_text(t, "\n")));
 }
 
 /* Pushes each tool's name with its arguments. */
@@ -77,8 +78,9 @@ static sankan_status push_tools(sk_terms *t, const sk_constraint *c, sankan_erro
         if (!name || (c->tool_name && strcmp(name, c->tool_name) != 0)) continue;
         sk_term arguments = any_arguments;
         if (is_strict(function)) SK_TRY(sk_compile_schema(t, function, use, &arguments, err));
-        sk_push(t, SK_SEQUENCE(t, sk_spell(t, name, strlen(name), tags ? SK_SPELL_BARE : SK_SPELL_JSON),
-                               sk_text(t, tags ? ">\n" : "\", \"arguments\": "), arguments));
+        sk_push(
+            t, SK_SEQUENCE(t, sk_spell(t, name, strlen(name), tags ? SK_SPELL_BARE : SK_SPELL_JSON),
+                           sk_text(t, tags ? ">\n" : "\", \"arguments\": "), arguments));
     }
     return SANKAN_OK;
 }
@@ -90,10 +92,9 @@ static sankan_status compile_calls(sk_terms *t, const sk_constraint *c, sk_term 
     size_t mark = sk_mark(t);
     SK_TRY(push_tools(t, c, err));
     sk_term tools = sk_pop_choice(t, mark), newline = sk_text(t, "\n");
-    sk_term call = SK_SEQUENCE(t, tag(t, SK_TAG_CALL), newline,
-                               sk_text(t, tags ? SK_FUNCTION_START : "{\"name\": \""), tools,
-                               sk_text(t, tags ? SK_FUNCTION_END : "}"), newline,
-                               tag(t, SK_TAG_CALL_END));
+    sk_term call = SK_SEQUENCE(
+        t, tag(t, SK_TAG_CALL), newline, sk_text(t, tags ? SK_FUNCTION_START : "{\"name\": \""),
+        tools, sk_text(t, tags ? SK_FUNCTION_END : "}"), newline, tag(t, SK_TAG_CALL_END));
     *calls = sk_then(t, call, sk_any_number(t, sk_then(t, newline, call)));
     return SANKAN_OK;
 }
@@ -102,7 +103,8 @@ static sankan_status compile_json(sk_terms *t, const char *text, sk_term *term, 
 {
     json_object *schema;
     sk_skip(&text, "\xef\xbb\xbf");
-    if (sk_json_parse(&schema, text, strlen(text), "the JSON schema", err)) return SANKAN_E_ARGUMENT;
+    if (sk_json_parse(&schema, text, strlen(text), "the JSON schema", err))
+        return SANKAN_E_ARGUMENT;
     sankan_status status = sk_compile_schema(t, schema, SK_FOR_ANSWER, term, err);
     json_object_put(schema);
     return status;

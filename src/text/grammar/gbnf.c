@@ -180,7 +180,8 @@ static sankan_status check_rules(reader *r, sk_term *root, sankan_error *err)
                            name);
         if ((sk_term)rule == recursive)
             return sk_fail(err, SANKAN_E_ARGUMENT,
-                           "the grammar's rule %.80s is left-recursive; write it with * or +", name);
+                           "the grammar's rule %.80s is left-recursive; write it with * or +",
+                           name);
     }
     *root = (sk_term)json_object_get_int(json_object_object_get(r->rules, "root"));
     if (*root) return SANKAN_OK;

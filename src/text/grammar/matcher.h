@@ -15,7 +15,8 @@ void sk_matcher_destroy(sk_matcher *matcher);
 /* A token that ends the turn is allowed where the answer is complete. */
 bool sk_matcher_allows(sk_matcher *matcher, int32_t token);
 
-/* A bit for each token of the vocabulary, set as by sk_matcher_allows. Valid until the next call. */
+/* A bit for each token of the vocabulary, set as by sk_matcher_allows. Valid until the next call.
+ */
 const uint64_t *sk_matcher_mask(sk_matcher *matcher);
 
 /* Returns false, and stays where it is, if the token is not allowed. */

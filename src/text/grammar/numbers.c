@@ -123,8 +123,8 @@ bool sk_keep_multiples(sk_terms *t, sk_term *numbers, json_object *divisor)
     sk_term multiples = sk_multiple(t, units, 0), whole = digits(t, 1, SK_UNBOUNDED);
     sk_term point = n_places ? sk_text(t, ".") : SK_EMPTY;
     sk_term shape = SK_SEQUENCE(t, whole, point, digits(t, units > 1 ? n_places : 0, n_places));
-    multiples = sk_then(t, sk_both(t, shape, multiples),
-                        sk_repeat(t, sk_text(t, "0"), n_zeros, n_zeros));
+    multiples =
+        sk_then(t, sk_both(t, shape, multiples), sk_repeat(t, sk_text(t, "0"), n_zeros, n_zeros));
     bool divides_one = n_places && n_places < 16 && fmod(pow(10, n_places), units) == 0;
     multiples = SK_CHOICE(t, multiples, divides_one ? whole : sk_text(t, "0"));
     *numbers = sk_both(t, *numbers, sk_then(t, sk_optional(t, sk_text(t, "-")), multiples));

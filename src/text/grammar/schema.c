@@ -8,7 +8,8 @@ bool sk_recall(sk_schema_compiler *c, sk_term *term)
     if (c->key.failed) sk_terms_fail(c->t, SK_FAULT_MEMORY);
     *term = SK_NOTHING;
     json_object *known = NULL;
-    if (sk_spend(c->t, c->key.size / 4) && !json_object_object_get_ex(c->known, c->key.data, &known))
+    if (sk_spend(c->t, c->key.size / 4) &&
+        !json_object_object_get_ex(c->known, c->key.data, &known))
         return false;
     *term = (sk_term)json_object_get_int(known);
     sk_buffer_truncate(&c->key, 0);
@@ -94,7 +95,8 @@ static sk_term item_at(sk_schema_compiler *c, const sk_demand *d, size_t place)
     for (size_t i = 0; i < d->n_clauses; i++) {
         json_object *rest, *tuple = tuple_of(d, i, &rest);
         sk_demand_also(c, &item,
-                       place < sk_json_length(tuple) ? json_object_array_get_idx(tuple, place) : rest);
+                       place < sk_json_length(tuple) ? json_object_array_get_idx(tuple, place)
+                                                     : rest);
     }
     return sk_then(c->t, place ? c->comma : SK_EMPTY, sk_values_of(c, &item));
 }
@@ -140,8 +142,7 @@ static sk_term literal(sk_schema_compiler *c, json_object *value)
     SK_EACH_MEMBER (object ? value : NULL, member) {
         const char *key = member.key;
         SK_PUSH_ALL(t, sk_mark(t) > first ? c->comma : SK_EMPTY, sk_text(t, "\""),
-                    sk_spell(t, key, strlen(key), SK_SPELL_JSON), c->colon,
-                    literal(c, member.val));
+                    sk_spell(t, key, strlen(key), SK_SPELL_JSON), c->colon, literal(c, member.val));
     }
     SK_PUSH_ALL(t, sk_mark(t) > first ? c->gap : SK_EMPTY, sk_text(t, object ? "}" : "]"));
     return sk_pop_sequence(t, mark);
@@ -150,9 +151,10 @@ static sk_term literal(sk_schema_compiler *c, json_object *value)
 static bool limits_containers(const sk_demand *d)
 {
     static const char *const NAMES[] = {
-        "items",         "prefixItems",   "minItems",      "maxItems",          "uniqueItems",
-        "properties",    "required",      "minProperties", "maxProperties",     "propertyNames",
-        "additionalProperties", "patternProperties"};
+        "items",         "prefixItems",          "minItems",
+        "maxItems",      "uniqueItems",          "properties",
+        "required",      "minProperties",        "maxProperties",
+        "propertyNames", "additionalProperties", "patternProperties"};
     for (size_t i = 0; i < SK_COUNT(NAMES); i++)
         if (sk_has_keyword(d, NAMES[i])) return true;
     return false;
@@ -171,7 +173,8 @@ static sk_term listed_values(sk_schema_compiler *c, const sk_demand *d, json_obj
         unsigned type = sk_type_of_value(value);
         if (type == SK_TYPE_STRING) {
             sk_term text = sk_spell_string(t, value, spelling_of(d));
-            if (any_contents || sk_both(t, text, contents)) sk_push(t, sk_string_values(c, d, text));
+            if (any_contents || sk_both(t, text, contents))
+                sk_push(t, sk_string_values(c, d, text));
             continue;
         }
         if (type & (SK_TYPE_ARRAY | SK_TYPE_OBJECT) && limits_containers(d))

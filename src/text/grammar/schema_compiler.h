@@ -14,7 +14,8 @@ enum { SK_MAX_CLAUSES = 32 };
 
 typedef struct {
     json_object *schema;
-    const char *union_name; /* the clause is this union of the schema; if NULL, its other keywords */
+    const char
+        *union_name; /* the clause is this union of the schema; if NULL, its other keywords */
 } sk_clause;
 
 typedef enum {

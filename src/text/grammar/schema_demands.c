@@ -239,7 +239,8 @@ json_object *sk_listed_values(sk_schema_compiler *c, const sk_demand *d)
     json_object *values = NULL, *constant;
     for (size_t i = 0; i < d->n_clauses && !values; i++) {
         values = json_object_get(sk_keyword(d, i, "enum"));
-        if (values || !json_object_object_get_ex(d->clauses[i].schema, "const", &constant)) continue;
+        if (values || !json_object_object_get_ex(d->clauses[i].schema, "const", &constant))
+            continue;
         values = json_object_new_array_ext(1);
         if (values && !json_object_array_add(values, constant))
             json_object_get(constant);

@@ -76,8 +76,7 @@ static void list_names(object_plan *p)
 {
     json_object_iter member;
     for (size_t i = 0; i < p->d->n_clauses; i++)
-        SK_EACH_MEMBER (sk_keyword(p->d, i, "properties"), member)
-            add_name(p, member.key, NULL);
+        SK_EACH_MEMBER (sk_keyword(p->d, i, "properties"), member) add_name(p, member.key, NULL);
     for (size_t i = 0; i < p->d->n_clauses; i++) {
         json_object *required = sk_keyword(p->d, i, "required");
         for (size_t j = 0; j < sk_json_length(required); j++) {
@@ -133,7 +132,8 @@ static sk_term members_matching(const object_plan *p, sk_term keys, const struct
         SK_EACH_MEMBER (sk_keyword(p->d, i, "patternProperties"), member) {
             if (!sk_spend(c->t, 16)) return SK_NOTHING;
             sk_term matches = sk_pattern_of(c, member.key, p->spelling, keys);
-            keys = member.entry == chosen ? sk_both(c->t, keys, matches) : sk_except(c->t, keys, matches);
+            keys = member.entry == chosen ? sk_both(c->t, keys, matches)
+                                          : sk_except(c->t, keys, matches);
             if (member.entry == chosen) schema = member.val;
         }
         sk_demand_also(c, &value, schema);
@@ -231,7 +231,11 @@ static sk_term arrange(const object_plan *p, const named_member *members, size_t
 sk_term sk_objects_of(sk_schema_compiler *c, const sk_demand *d)
 {
     bool tags = d->form == SK_AS_PARAMETERS;
-    object_plan p = {c, d, tags, tags ? SK_SPELL_BARE : SK_SPELL_JSON, tags ? SK_EMPTY : c->comma,
+    object_plan p = {c,
+                     d,
+                     tags,
+                     tags ? SK_SPELL_BARE : SK_SPELL_JSON,
+                     tags ? SK_EMPTY : c->comma,
                      .names = json_object_new_object()};
     if (!p.names) {
         sk_terms_fail(c->t, SK_FAULT_MEMORY);
@@ -241,7 +245,8 @@ sk_term sk_objects_of(sk_schema_compiler *c, const sk_demand *d)
     p.allowed_keys = keys_allowed(&p);
     sk_buffer members = {0};
     list_members(&p, &members);
-    sk_term objects = arrange(&p, (named_member *)members.data, members.size / sizeof(named_member));
+    sk_term objects =
+        arrange(&p, (named_member *)members.data, members.size / sizeof(named_member));
     sk_buffer_free(&members);
     json_object_put(p.names);
     return objects;

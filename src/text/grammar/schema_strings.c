@@ -145,7 +145,8 @@ sk_term sk_string_values(sk_schema_compiler *c, const sk_demand *d, sk_term cont
 {
     sk_terms *t = c->t;
     if (c->use == SK_FOR_TAGS_CALL) { /* which has no way to escape its closing tag */
-        contents = sk_except(t, contents, SK_SEQUENCE(t, SK_ANYTHING, sk_text(t, SK_PARAMETER_END), SK_ANYTHING));
+        contents = sk_except(
+            t, contents, SK_SEQUENCE(t, SK_ANYTHING, sk_text(t, SK_PARAMETER_END), SK_ANYTHING));
     }
     if (d->form == SK_AS_JSON) return SK_SEQUENCE(t, sk_text(t, "\""), contents, sk_text(t, "\""));
     bool any_value = d->types == SK_TYPE_ANY && !d->n_clauses;

@@ -15,8 +15,8 @@
 typedef uint32_t sk_term;
 
 enum {
-    SK_NOTHING, /* no text at all */
-    SK_EMPTY,   /* the empty text */
+    SK_NOTHING,  /* no text at all */
+    SK_EMPTY,    /* the empty text */
     SK_ANYTHING, /* any bytes; only for the second operand of sk_both and sk_except */
 };
 

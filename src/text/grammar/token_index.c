@@ -50,7 +50,8 @@ static size_t shared_depth(const entry *entries, size_t i)
 {
     sk_bytes own = entries[i].bytes, last = i ? entries[i - 1].bytes : (sk_bytes){0};
     size_t depth = 0;
-    while (depth + 1 < own.size && depth < last.size && own.data[depth] == last.data[depth]) depth++;
+    while (depth + 1 < own.size && depth < last.size && own.data[depth] == last.data[depth])
+        depth++;
     return depth;
 }
 
