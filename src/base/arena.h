@@ -1,13 +1,17 @@
-/* Zeroed, 64-byte aligned memory that is released all at once. Starts as {0}. */
+/* Allocations that are released together, packed into huge pages. A zeroed arena is empty. */
 #pragma once
 
 #include <stddef.h>
 
 typedef struct {
-    struct sk_arena_block *last;
+    struct sk_slab *newest;
+    size_t mapped;
 } sk_arena;
 
+/* Zeroed and 64-byte aligned; it costs nothing until it is touched. Returns NULL on failure. */
 void *sk_arena_alloc(sk_arena *arena, size_t size);
-/* Releases the latest allocation. */
+
+/* Takes back the latest allocation. */
 void sk_arena_undo(sk_arena *arena, void *latest);
+
 void sk_arena_free(sk_arena *arena);
