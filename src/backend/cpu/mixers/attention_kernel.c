@@ -251,8 +251,7 @@ static void prefetch_keys(sk_product *product, const sk_tile *tile)
 
 static void attend_tile(const reader *r, size_t page, size_t head, sk_mixture *mixtures)
 {
-    size_t n_pages = sk_run_pages(r->group->run);
-    bool own_page = page + 1 == n_pages;
+    bool own_page = page + 1 == sk_run_pages(r->group->run);
     size_t n_positions =
         own_page ? (size_t)r->work->own_positions[r->per_kv_head - 1] : SK_PAGE_POSITIONS;
     sk_tile tile = tile_of(r, page, head);
@@ -290,9 +289,9 @@ static void attend_tile(const reader *r, size_t page, size_t head, sk_mixture *m
     product.n_cols = r->width;
     product.ahead = next.values;
     if (!whole_tile_ahead) prefetch_keys(&product, &next);
-    /* The first page and the newest hold a few large weights beside many small ones that still
-     * count, so their weights get two bytes. */
-    if (integer && (page == 0 || page + 2 >= n_pages)) {
+    /* Models park most of their attention on the first positions. So that the small weights beside
+     * those still count, the first page's get two bytes. */
+    if (integer && page == 0) {
         round_weights(&product, true);
         multiply(tile.type, SK_VALUES, &product);
     }
