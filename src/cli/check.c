@@ -13,7 +13,7 @@ enum {
     MAX_CASE_TOKENS = 64,
 };
 
-/* Right kernels with 8-bit activations stay under a third of this, and wrong ones go far over. */
+/* Five times the worst that right 8-bit kernels give on the conformance models, of this depth. */
 static const double MAX_MEAN_KL = 0.03;
 /* In nats. The fork's own CPU and Metal runs differ by up to 0.2. */
 static const double MAX_ODDS_ERROR = 0.25;

@@ -21,7 +21,7 @@ static char *prompt(EditLine *line)
     return "> ";
 }
 
-static unsigned char insert_newline(EditLine *line, int key)
+static unsigned char insert_newline(EditLine *line, wint_t key)
 {
     (void)key;
     el_insertstr(line, "\n");
@@ -29,7 +29,7 @@ static unsigned char insert_newline(EditLine *line, int key)
 }
 
 /* Takes everything up to ESC [201~ as text. Terminals send line ends as CR, LF or both. */
-static unsigned char paste(EditLine *line, int key)
+static unsigned char paste(EditLine *line, wint_t key)
 {
     (void)key;
     static const wchar_t END[] = L"\x1b[201~";
@@ -68,8 +68,9 @@ cli_editor *cli_editor_create(void)
     el_set(line, EL_PROMPT, prompt);
     el_set(line, EL_EDITOR, "emacs");
     el_set(line, EL_SIGNAL, 1);
-    el_set(line, EL_ADDFN, "paste", "Insert pasted text", paste);
-    el_set(line, EL_ADDFN, "insert-newline", "Start another line", insert_newline);
+    /* The narrow form of this call leaks its strings. */
+    el_wset(line, EL_ADDFN, L"paste", L"Insert pasted text", paste);
+    el_wset(line, EL_ADDFN, L"insert-newline", L"Start another line", insert_newline);
     el_set(line, EL_BIND, "\\e[200~", "paste", NULL);
     el_set(line, EL_BIND, "\\e\\r", "insert-newline", NULL);
     el_set(line, EL_BIND, "\\e\\n", "insert-newline", NULL);
