@@ -3,6 +3,7 @@ target_sources(sankan_core PRIVATE
   describe.c
   engine.c
   job.c
+  logprobs.c
   measure.c
   open_model.c
   pick.c

@@ -206,3 +206,13 @@ void sk_cache_close(sk_cache *cache, sk_sequence *sequence, const int32_t *token
     else
         keep(cache, sequence, tokens);
 }
+
+void sk_cache_erase(sk_cache *cache)
+{
+    while (evict(cache, NULL)) continue;
+}
+
+size_t sk_cache_n_positions(const sk_cache *cache)
+{
+    return (sk_model_get_plan(cache->model)->n_pages - cache->n_free_pages) * SK_PAGE_POSITIONS;
+}

@@ -50,5 +50,11 @@ void sk_cache_reserve(sk_cache *cache, sk_sequence *sequence, size_t end);
 /* Keeps a copy of the sequence as it is now, if there is a slot for it. */
 void sk_cache_checkpoint(sk_cache *cache, const sk_sequence *sequence, const int32_t *tokens);
 
+/* Drops every checkpoint. */
+void sk_cache_erase(sk_cache *cache);
+
+/* Positions held, running or kept, counted by whole pages. */
+size_t sk_cache_n_positions(const sk_cache *cache);
+
 /* Ends a live sequence. It becomes a checkpoint, unless `tokens` is NULL. */
 void sk_cache_close(sk_cache *cache, sk_sequence *sequence, const int32_t *tokens);

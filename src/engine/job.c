@@ -13,6 +13,23 @@ static void send_event(sk_job *job, sankan_event event)
     if (!sk_stream_send(job->stream, &event)) job->lost_event = true;
 }
 
+static sankan_event token_event(const sk_logprobs *token, bool in_reasoning)
+{
+    return (sankan_event){SANKAN_EVENT_TOKEN, .chosen = token->chosen, .top = token->top,
+                          .n_top = token->n_top, .in_reasoning = in_reasoning};
+}
+
+/* Only the parser can tell that a token opens the reasoning, so its event waits until the parser
+ * has either spoken or finished with it. */
+static void announce_token(sk_job *job)
+{
+    const sk_logprobs *token = job->unannounced;
+    job->unannounced = NULL;
+    if (!token || !job->token_events) return;
+    bool in_reasoning = job->was_reasoning || sk_reply_get_state(job->parser).in_reasoning;
+    send_event(job, token_event(token, in_reasoning));
+}
+
 void sk_job_forward(void *job, const sk_reply_event *event)
 {
     static const sankan_event_kind KINDS[] = {
@@ -22,6 +39,7 @@ void sk_job_forward(void *job, const sk_reply_event *event)
         [SK_REPLY_CALL_ARGUMENTS] = SANKAN_EVENT_CALL_ARGUMENTS,
         [SK_REPLY_CALL_END] = SANKAN_EVENT_CALL_END,
     };
+    announce_token(job);
     /* Calls made in the reasoning all arrive at once. */
     if (((sk_job *)job)->single_call && event->kind >= SK_REPLY_CALL_START && event->call) return;
     send_event(job,
@@ -88,15 +106,19 @@ static void follow_constraint(sk_job *job, int32_t token)
     if (status) sk_job_fail(job, status, &error);
 }
 
-static void append(sk_job *job, int32_t token)
+static void append(sk_job *job, const sk_logprobs *picked)
 {
+    int32_t token = picked->chosen.token;
     follow_constraint(job, token);
     if (job->ended) return;
-    bool was_reasoning = sk_reply_get_state(job->parser).in_reasoning;
+    job->was_reasoning = sk_reply_get_state(job->parser).in_reasoning;
+    job->unannounced = picked;
     job->tokens[job->n_tokens++] = token;
-    check_parser(job, sk_reply_feed(job->parser, token, NULL));
+    sankan_status status = sk_reply_feed(job->parser, token, NULL);
+    announce_token(job);
+    check_parser(job, status);
     sk_reply_state state = sk_reply_get_state(job->parser);
-    job->finish.n_reasoning += was_reasoning || state.in_reasoning;
+    job->finish.n_reasoning += job->was_reasoning || state.in_reasoning;
     if (state.stop) sk_job_end(job, SANKAN_FINISH_STOP);
     if (job->single_call && state.n_calls) sk_job_end(job, SANKAN_FINISH_END);
     if (job->n_tokens == job->max_length) sk_job_end(job, job->at_max_length);
@@ -104,7 +126,8 @@ static void append(sk_job *job, int32_t token)
 
 static void force(sk_job *job, const sk_token_list *tokens)
 {
-    for (size_t i = 0; i < tokens->count && !job->ended; i++) append(job, tokens->ids[i]);
+    for (size_t i = 0; i < tokens->count && !job->ended; i++)
+        append(job, &(sk_logprobs){.chosen.token = tokens->ids[i]});
 }
 
 static void limit_reasoning(sk_job *job)
@@ -120,11 +143,12 @@ static void limit_reasoning(sk_job *job)
     force(job, roomy ? &limits->message : &limits->close);
 }
 
-void sk_job_accept(sk_job *job, int32_t token)
+void sk_job_accept(sk_job *job, const sk_logprobs *picked)
 {
+    int32_t token = picked->chosen.token;
     if (job->first_token == 0) job->first_token = sk_now();
     if (!sk_ends_turn(job->vocabulary, token)) {
-        append(job, token);
+        append(job, picked);
         limit_reasoning(job);
         return;
     }
@@ -139,6 +163,7 @@ void sk_job_accept(sk_job *job, int32_t token)
     }
     follow_constraint(job, token);
     job->tokens[job->n_tokens++] = token;
+    if (job->token_events) send_event(job, token_event(picked, false));
     sk_job_end(job, SANKAN_FINISH_END);
 }
 

@@ -2,6 +2,7 @@
  * request.c makes one on the caller's thread; from then on only the scheduler touches it. */
 #pragma once
 
+#include "engine/logprobs.h"
 #include "engine/open_model.h"
 #include "engine/sampler.h"
 #include "engine/step.h"
@@ -34,6 +35,11 @@ typedef struct sk_job {
     sk_reply *parser;
     sk_matcher *matcher; /* NULL if the answer is free */
     bool single_call;
+
+    bool token_events, logprobs;
+    size_t n_top_logprobs;
+    const sk_logprobs *unannounced; /* the token that the parser is reading, until its event */
+    bool was_reasoning;             /* before that token */
 
     bool ended;
     bool lost_event; /* for want of memory */
@@ -72,7 +78,7 @@ void sk_job_report_progress(sk_job *job);
 sk_matcher *sk_job_constraint(const sk_job *job);
 
 /* Takes the sampled token, and any that the reasoning limits force after it. May end the job. */
-void sk_job_accept(sk_job *job, int32_t token);
+void sk_job_accept(sk_job *job, const sk_logprobs *picked);
 
 /* Only the first end counts. */
 void sk_job_end(sk_job *job, sankan_finish_reason reason);

@@ -262,6 +262,9 @@ static sankan_status set_constraint(sk_job *job, sankan_model *model, const sk_p
 static sankan_status set_up(sk_job *job, sankan_model *model, const sankan_request *request,
                             sk_prompt *prompt, size_t context, sankan_error *err)
 {
+    if (request->n_top_logprobs > SANKAN_MAX_TOP_LOGPROBS)
+        return sk_fail(err, SANKAN_E_ARGUMENT, "%zu top log-probabilities is over the limit of %d",
+                       request->n_top_logprobs, SANKAN_MAX_TOP_LOGPROBS);
     SK_TRY(sk_require_tokenizer(model, err));
     SK_TRY(build_prompt(model, request, prompt, &job->tools, err));
     SK_TRY(take_prompt(job, prompt, request->max_tokens, context, err));
@@ -291,6 +294,10 @@ sankan_status sk_job_create(sk_job **job, sankan_model *model, const sankan_requ
     *made = (sk_job){.vocabulary = &model->checkpoint->vocabulary,
                      .tokenizer = model->tokenizer,
                      .no_cache = request->no_cache,
+                     .token_events =
+                         request->token_events || request->logprobs || request->n_top_logprobs,
+                     .logprobs = request->logprobs || request->n_top_logprobs,
+                     .n_top_logprobs = request->n_top_logprobs,
                      .sampler.seed = request->seed,
                      .submitted = sk_now()};
     sk_prompt prompt = {0};

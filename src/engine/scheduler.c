@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "engine/job.h"
 #include "engine/stream.h"
 
@@ -15,11 +16,13 @@ struct sk_scheduler {
     pthread_mutex_t lock; /* guards the fields down to `closing` */
     pthread_cond_t wake;
     sk_job *inbox, **inbox_end;
+    sankan_stats published;
     bool started, closing;
 
     /* Oldest first. Those that run come before those that wait. */
     sk_job *jobs;
     sk_sampler_space space;
+    sankan_stats stats;
 };
 
 #define SK_EACH_RUNNING(job, scheduler)                                                            \
@@ -31,6 +34,20 @@ static void suspend(sk_scheduler *s, sk_job *job)
     if (job->sequence)
         sk_cache_close(&s->engine->cache, job->sequence, worth_keeping ? job->tokens : NULL);
     job->sequence = NULL;
+}
+
+static void publish(sk_scheduler *s)
+{
+    sankan_stats *stats = &s->stats;
+    stats->n_running = stats->n_waiting = 0;
+    for (const sk_job *job = s->jobs; job; job = job->next)
+        ++*(job->sequence ? &stats->n_running : &stats->n_waiting);
+    if (s->engine->state == SK_ENGINE_LOADED)
+        stats->n_cache_tokens = sk_cache_n_positions(&s->engine->cache);
+    pthread_mutex_lock(&s->lock);
+    for (const sk_job *job = s->inbox; job; job = job->next) stats->n_waiting++;
+    s->published = *stats;
+    pthread_mutex_unlock(&s->lock);
 }
 
 static void remove_ended(sk_scheduler *s, bool closing)
@@ -46,6 +63,7 @@ static void remove_ended(sk_scheduler *s, bool closing)
         }
         *link = job->next;
         suspend(s, job);
+        publish(s);
         sk_job_destroy(job);
     }
 }
@@ -67,6 +85,7 @@ static void admit(sk_scheduler *s)
         /* The last token is always run, for its logits. */
         job->sequence =
             sk_cache_open(&engine->cache, job->tokens, job->no_cache ? 0 : job->n_tokens - 1);
+        if (job->started == 0) s->stats.n_cached_tokens += job->sequence->length;
         sk_job_report_progress(job);
     }
 }
@@ -143,6 +162,31 @@ static size_t build_step(sk_scheduler *s)
     return n_candidates;
 }
 
+static sankan_status pick(sk_scheduler *s, sk_job *job, sk_logprobs *picked, sankan_error *err)
+{
+    sk_step *step = &s->engine->step;
+    SK_TRY(sk_job_pick(job, step, &s->space, &picked->chosen.token, err));
+    if (!job->logprobs) return SANKAN_OK;
+    SK_TRY(sk_step_read_logits(step, job->output, err));
+    *picked =
+        sk_logprobs_of(step->logits, step->n_vocab, picked->chosen.token, job->n_top_logprobs);
+    return SANKAN_OK;
+}
+
+/* A step's time is shared out by rows. */
+static void count_step(sk_scheduler *s, double seconds)
+{
+    const sk_batch *batch = &s->engine->step.batch;
+    size_t n_prompt = 0;
+    for (size_t i = 0; i < batch->n_segments; i++)
+        if (batch->segments[i].prompt) n_prompt += batch->segments[i].n_rows;
+    double share = (double)n_prompt / (double)batch->n_rows;
+    s->stats.n_steps++;
+    s->stats.n_prompt_tokens += n_prompt;
+    s->stats.prompt_seconds += seconds * share;
+    s->stats.reply_seconds += seconds * (1 - share);
+}
+
 static void advance(sk_scheduler *s, sk_job *job)
 {
     size_t length = job->sequence->length;
@@ -154,24 +198,29 @@ static void advance(sk_scheduler *s, sk_job *job)
         sk_job_end(job, job->at_max_length);
         return;
     }
-    int32_t token;
+    size_t n_tokens = job->n_tokens;
+    sk_logprobs picked = {0};
     sankan_error error;
-    sankan_status status = sk_job_pick(job, &s->engine->step, &s->space, &token, &error);
+    sankan_status status = pick(s, job, &picked, &error);
     if (status)
         sk_job_fail(job, status, &error);
     else
-        sk_job_accept(job, token);
+        sk_job_accept(job, &picked);
+    s->stats.n_reply_tokens += job->n_tokens - n_tokens;
 }
 
 static void run_step(sk_scheduler *s)
 {
     sankan_error error;
     admit(s);
+    publish(s);
+    double start = sk_now();
     sankan_status status = sk_step_run(&s->engine->step, build_step(s), &error);
     SK_EACH_RUNNING (job, s) {
         if (job->in_step && status) sk_job_fail(job, status, &error);
         if (job->in_step && !status) advance(s, job);
     }
+    count_step(s, sk_now() - start);
 }
 
 /* Moves new jobs to the end of the list, and says whether the engine is closing. */
@@ -263,7 +312,44 @@ sankan_status sankan_submit(sankan_engine *engine, const sankan_request *request
     pthread_mutex_lock(&s->lock);
     *s->inbox_end = job;
     s->inbox_end = &job->next;
+    s->published.n_waiting++;
     pthread_cond_signal(&s->wake);
     pthread_mutex_unlock(&s->lock);
     return SANKAN_OK;
+}
+
+sankan_stats sankan_engine_get_stats(sankan_engine *engine)
+{
+    sk_scheduler *s = engine->scheduler;
+    pthread_mutex_lock(&s->lock);
+    sankan_stats stats = s->published;
+    pthread_mutex_unlock(&s->lock);
+    return stats;
+}
+
+sankan_status sankan_cache_erase(sankan_engine *engine, size_t *n_tokens, sankan_error *err)
+{
+    pthread_mutex_lock(&engine->device_lock);
+    bool loaded = engine->state == SK_ENGINE_LOADED;
+    if (loaded) {
+        size_t before = sk_cache_n_positions(&engine->cache);
+        sk_cache_erase(&engine->cache);
+        *n_tokens = before - sk_cache_n_positions(&engine->cache);
+    }
+    pthread_mutex_unlock(&engine->device_lock);
+    return loaded ? SANKAN_OK : sk_fail(err, SANKAN_E_ARGUMENT, "the engine is not loaded");
+}
+
+sankan_status sankan_cache_save(sankan_engine *engine, const char *path, sankan_saved *saved,
+                                sankan_error *err)
+{
+    (void)engine, (void)path, (void)saved;
+    return sk_fail(err, SANKAN_E_UNSUPPORTED, "conversations cannot be saved yet");
+}
+
+sankan_status sankan_cache_restore(sankan_engine *engine, const char *path, sankan_saved *saved,
+                                   sankan_error *err)
+{
+    (void)engine, (void)path, (void)saved;
+    return sk_fail(err, SANKAN_E_UNSUPPORTED, "conversations cannot be restored yet");
 }

@@ -15,8 +15,9 @@ struct sankan_stream {
     atomic_bool cancelled;
     sankan_prompt prompt;
 
-    /* Events lie in buffers, each followed by its text. The reader swaps the two buffers, so it
-     * holds the lock only for a moment, and neither side allocates once they have grown. */
+    /* Events lie in buffers, each followed by its text and its top tokens. The reader swaps the two
+     * buffers, so it holds the lock only for a moment, and neither side allocates once they have
+     * grown. */
     pthread_mutex_t lock;
     pthread_cond_t changed;
     sk_buffer sent;
@@ -27,6 +28,7 @@ struct sankan_stream {
 
     sk_buffer taken;
     size_t n_read;
+    sankan_logprob top[SANKAN_MAX_TOP_LOGPROBS]; /* the last event's, aligned */
 };
 
 sankan_stream *sk_stream_create(sankan_prompt prompt)
@@ -53,12 +55,15 @@ static void let_go(sankan_stream *stream)
 
 bool sk_stream_send(sankan_stream *stream, const sankan_event *event)
 {
+    size_t top_start = sizeof *event + event->size + 1,
+           top_size = event->n_top * sizeof *event->top;
     pthread_mutex_lock(&stream->lock);
-    char *record = sk_buffer_extend(&stream->sent, sizeof *event + event->size + 1);
+    char *record = sk_buffer_extend(&stream->sent, top_start + top_size);
     if (record) {
         memcpy(record, event, sizeof *event);
         if (event->size) memcpy(record + sizeof *event, event->text, event->size);
-        record[sizeof *event + event->size] = '\0';
+        record[top_start - 1] = '\0';
+        if (top_size) memcpy(record + top_start, event->top, top_size);
     }
     pthread_mutex_unlock(&stream->lock);
     pthread_cond_signal(&stream->changed);
@@ -116,7 +121,9 @@ sankan_event sankan_stream_next(sankan_stream *stream, double seconds)
         const char *record = stream->taken.data + stream->n_read;
         memcpy(&event, record, sizeof event);
         event.text = record + sizeof event;
-        stream->n_read += sizeof event + event.size + 1;
+        size_t top_size = event.n_top * sizeof *event.top;
+        event.top = memcpy(stream->top, event.text + event.size + 1, top_size);
+        stream->n_read += sizeof event + event.size + 1 + top_size;
     } else if (finished) {
         event.kind = SANKAN_EVENT_FINISH;
         event.finish = &stream->finish;

@@ -6,7 +6,7 @@
 /* Returns NULL when out of memory. */
 sankan_stream *sk_stream_create(sankan_prompt prompt);
 
-/* Copies the event and its text. Returns false when out of memory. */
+/* Copies the event with what it points to. Returns false when out of memory. */
 bool sk_stream_send(sankan_stream *stream, const sankan_event *event);
 
 bool sk_stream_is_cancelled(const sankan_stream *stream);
