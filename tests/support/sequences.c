@@ -208,7 +208,7 @@ static size_t run_step(session *s)
 {
     sk_segment segments[TEST_MAX_SEQUENCES];
     progress *owners[TEST_MAX_SEQUENCES];
-    size_t n_true[TEST_MAX_SEQUENCES];
+    size_t n_true[TEST_MAX_SEQUENCES] = {0};
     sk_batch batch = {.segments = segments};
     size_t first = below(s, s->n_sequences);
     for (size_t i = 0; i < s->n_sequences; i++) {

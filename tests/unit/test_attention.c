@@ -13,7 +13,7 @@
 #define F16_TOLERANCE 2e-3
 #define INT8_TOLERANCE 3e-2
 #define INT4_TOLERANCE 0.3
-/* A 4-bit cache keeps at least this many of a query's newest positions in f16. */
+/* A 4-bit cache keeps a query's own position, and at least this many before it, in f16. */
 enum { EXACT_POSITIONS = 512 };
 
 enum { QUERY, KEY, VALUE, GATE, ROPE };
@@ -195,7 +195,7 @@ static double tolerance(const scenario *s, sk_kv_type type, size_t position)
                                         [SK_KV_INT4] = INT4_TOLERANCE,
                                         [SK_KV_F16] = F16_TOLERANCE,
                                         [SK_KV_F32] = F32_TOLERANCE};
-    if (type == SK_KV_INT4 && (position < EXACT_POSITIONS || s->local)) type = SK_KV_F16;
+    if (type == SK_KV_INT4 && (position <= EXACT_POSITIONS || s->local)) type = SK_KV_F16;
     return tolerances[type] * s->sharpness;
 }
 
@@ -266,9 +266,10 @@ static void any_group_size(void **state)
 static void depths_beyond_the_tail(void **state)
 {
     (void)state;
-    check_all_types(&(scenario){.shape = SHAPE(1, 1, 32, 32),
-                                .sharpness = 1,
-                                .sequences = {{1400, .n_prompt = 1200}, {80, .n_prompt = 9}}});
+    check_all_types(&(scenario){
+        .shape = SHAPE(1, 1, 32, 32),
+        .sharpness = 1,
+        .sequences = {{1400, .n_prompt = 1200}, {EXACT_POSITIONS + 1, .n_prompt = 400}}});
 }
 
 static void wide_heads_beyond_the_tail(void **state)

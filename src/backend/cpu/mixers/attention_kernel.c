@@ -245,7 +245,7 @@ static sk_tile tile_of(const reader *r, size_t page, size_t head)
 
 static void prefetch_keys(sk_product *product, const sk_tile *tile)
 {
-    if (tile->key_scales) sk_head_prefetch(tile->key_scales, (size_t)2 * SK_PAGE_POSITIONS);
+    sk_head_prefetch(tile->key_scales, sk_tile_scales_size(tile->type) / sizeof(float));
     product->ahead = tile->keys;
 }
 

@@ -1,6 +1,7 @@
 /* Work on one head's vector, whose width is a power of two from 32 up. */
 #pragma once
 
+#include <assert.h>
 #include <math.h>
 
 #include "backend/cpu/simd/simd.h"
@@ -57,6 +58,7 @@ static inline void sk_head_position(float *restrict to, const float *from, const
         sk_store(to + i, norm ? x * sk_load(norm + i) : x);
     }
     size_t half = attention->shape.rope_width / 2;
+    assert(half <= width / 2);
     const float *cosines = attention->rope + row * 2 * half;
     const float *sines = cosines + half;
     for (size_t i = 0; i < half; i++) {

@@ -30,7 +30,7 @@ static const int8_t sk_int4_levels[16] = {6,  18,  31,  44,  58,  75,  96,  127,
 
 typedef struct {
     sk_kv_type type;
-    float *key_scales, *value_scales; /* of integer types */
+    float *key_scales, *value_scales; /* only integer types have them */
     char *keys, *values;
 } sk_tile;
 
@@ -47,23 +47,23 @@ static inline size_t sk_tile_matrix_size(sk_kv_type type, size_t width)
     return SK_PAGE_POSITIONS * width * bits[type] / 8;
 }
 
+static inline size_t sk_tile_scales_size(sk_kv_type type)
+{
+    return sk_kv_is_integer(type) ? 2 * sizeof(float) * SK_PAGE_POSITIONS : 0;
+}
+
 static inline size_t sk_tile_size(sk_kv_type type, size_t width)
 {
-    size_t scales = sk_kv_is_integer(type) ? 2 * sizeof(float) * SK_PAGE_POSITIONS : 0;
-    return scales + sk_tile_matrix_size(type, width) +
+    return sk_tile_scales_size(type) + sk_tile_matrix_size(type, width) +
            sk_tile_matrix_size(type, sk_max(width, SK_PANEL));
 }
 
 static inline sk_tile sk_tile_at(void *tiles, size_t index, sk_kv_type type, size_t width)
 {
-    sk_tile tile = {.type = type, .keys = (char *)tiles + index * sk_tile_size(type, width)};
-    if (sk_kv_is_integer(type)) {
-        tile.key_scales = (float *)tile.keys;
-        tile.value_scales = tile.key_scales + SK_PAGE_POSITIONS;
-        tile.keys = (char *)(tile.value_scales + SK_PAGE_POSITIONS);
-    }
-    tile.values = tile.keys + sk_tile_matrix_size(type, width);
-    return tile;
+    char *start = (char *)tiles + index * sk_tile_size(type, width);
+    char *keys = start + sk_tile_scales_size(type);
+    return (sk_tile){type, (float *)start, (float *)start + SK_PAGE_POSITIONS, keys,
+                     keys + sk_tile_matrix_size(type, width)};
 }
 
 /* A tail is a ring of f16 pages. It has room for a whole step beyond what that step's first row
