@@ -208,7 +208,7 @@ static size_t run_step(session *s)
 {
     sk_segment segments[TEST_MAX_SEQUENCES];
     progress *owners[TEST_MAX_SEQUENCES];
-    size_t n_true[TEST_MAX_SEQUENCES] = {0};
+    size_t n_true[TEST_MAX_SEQUENCES];
     sk_batch batch = {.segments = segments};
     size_t first = below(s, s->n_sequences);
     for (size_t i = 0; i < s->n_sequences; i++) {
@@ -224,13 +224,14 @@ static size_t run_step(session *s)
         n_true[batch.n_segments] = n;
         segments[batch.n_segments++] = segment;
     }
-    if (!batch.n_rows) return 0;
+    size_t n_segments = batch.n_segments;
+    if (!n_segments) return 0;
     if (s->backend->begin(s->backend, &batch))
         s->operation->run(s->operation, s->backend, &s->buffers);
     s->backend->end(s->backend);
 
     size_t gained = 0;
-    for (size_t i = 0; i < batch.n_segments; i++) {
+    for (size_t i = 0; i < n_segments; i++) {
         if (n_true[i]) keep_outputs(s, owners[i], &segments[i], n_true[i]);
         if (segments[i].tentative && !s->operation->attention.n_heads) continue;
         owners[i]->done += n_true[i];

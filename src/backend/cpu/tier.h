@@ -10,4 +10,4 @@
 
 /* With constant arguments, these two make a kernel whose arrays of vectors stay in registers. */
 #define SK_INLINE static inline __attribute__((always_inline))
-#define SK_UNROLLED(i, n) _Pragma("GCC unroll 32") for (size_t i = 0; i < (n); i++)
+#define SK_UNROLLED(i, n) _Pragma("GCC unroll 32") for (size_t i = 0; (i) < (n); (i)++)

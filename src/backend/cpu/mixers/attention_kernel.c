@@ -7,19 +7,20 @@
 enum {
     PAGE_VECTORS = SK_PAGE_POSITIONS / SK_LANES,
     QUERIES_AHEAD = 4,
-    PREFETCH_DISTANCE = 16384,
+    PREFETCH_DISTANCE = 16384, /* bytes: a large tile's keys or values, or a whole small tile */
 };
 
 /* A mixture's reference follows the scores only when they pass it by this much. Floats have the
  * range, and rescaling becomes rare. */
 #define HEADROOM 16.0F
-#define UNSET (-FLT_MAX)
+#define UNSET (-FLT_MAX) /* the reference before a span's first page */
 
 typedef struct {
     const sk_attention_job *job;
     const sk_group *group;
     sk_attention_workspace *work;
-    size_t width, heads_per_row, per_kv_head;
+    size_t width;
+    size_t heads_per_row, per_kv_head; /* queries of one key-value head: in a row, in the group */
 } reader;
 
 static reader make_reader(const sk_attention_job *job, const sk_group *group, size_t thread)

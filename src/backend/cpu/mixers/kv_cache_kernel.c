@@ -115,9 +115,7 @@ void SK_TIERED(sk_cache_run)(void *context, size_t index, size_t thread)
     size_t pitch = shape->n_kv_heads * width;
 
     size_t page = sk_run_pages(run) - 1;
-    sk_tile tiles[2] = {sk_page_tile(job, run, page, kv_head)};
-    size_t n_tiles = 1;
-    if (shape->kv_type == SK_KV_INT4) tiles[n_tiles++] = sk_tail_tile(job, run, page, kv_head);
+    sk_tile tile = sk_page_tile(job, run, page, kv_head);
 
     for (size_t i = 0; i < run->n_rows; i++) {
         size_t row = run->first_row + i;
@@ -135,9 +133,12 @@ void SK_TIERED(sk_cache_run)(void *context, size_t index, size_t thread)
             sk_head_hadamard(value, width);
         }
         size_t position = run->first_position % SK_PAGE_POSITIONS + i;
-        for (size_t j = 0; j < n_tiles; j++) {
-            put_key(&tiles[j], position, key, width);
-            put_value(&tiles[j], position, value, width);
+        put_key(&tile, position, key, width);
+        put_value(&tile, position, value, width);
+        if (tile.type == SK_KV_INT4) {
+            sk_tile tail = sk_tail_tile(job, run, page, kv_head);
+            put_key(&tail, position, key, width);
+            put_value(&tail, position, value, width);
         }
     }
 }
