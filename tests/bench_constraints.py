@@ -62,6 +62,7 @@ def workloads():
         id={"type": "integer"}, title=STRING | {"maxLength": 30}, text=STRING | {"maxLength": 300}
     )
     tools, calls = hundred_tools(rng)
+    letters = " ".join(filter(str.isalpha, PROSE.split()))
     return {
         "JSON mode": [({"schema": '{"type": "object"}'}, table)],
         "strings with maxLength": [({"schema": json.dumps(record(rows={"items": row}))}, table)],
@@ -70,6 +71,7 @@ def workloads():
             for item in INSTANCES
         ],
         "GBNF for JSON": [({"grammar": JSON}, [json.dumps([list(r.values()) for r in rows])])],
+        "GBNF `[a-zA-Z ]{1,300}`": [({"grammar": "root ::= [a-zA-Z ]{1,300}"}, [letters[:300]])],
         "100 strict tools, tags": [
             (
                 {"tools": tools, "syntax": TAG_CALLS},

@@ -8,9 +8,7 @@
 
 typedef enum {
     SK_FOR_ANSWER, /* properties come in order, and what cannot be enforced is refused */
-    /* For a tool: an object with its properties in any order. What cannot be enforced is skipped.
-     */
-    SK_FOR_JSON_CALL,
+    SK_FOR_JSON_CALL, /* an object; they come in any order, and that is skipped */
     SK_FOR_TAGS_CALL, /* the same, as <parameter=...> blocks */
 } sk_schema_use;
 

@@ -130,10 +130,11 @@ static void combine(sk_schema_compiler *c, sk_demand *d, sk_clause clause, json_
         for (size_t i = 0; i < sk_json_length(value); i++)
             add_schema(c, d, json_object_array_get_idx(value, i), depth);
     } else if (!strcmp(name, "not")) {
-        sk_demand banned = sk_any_value();
-        add_schema(c, &banned, value, depth);
-        if (banned.n_clauses) sk_cannot_enforce(c, name, NULL);
-        if (!banned.n_clauses) d->types &= ~banned.types;
+        bool object = json_object_is_type(value, json_type_object);
+        if (object && json_object_object_length(value))
+            sk_cannot_enforce(c, name, NULL);
+        else if (object || json_object_get_boolean(value))
+            d->types = 0; /* as zod writes "never" */
     } else {
         add_clause(c, d, clause);
     }
@@ -157,7 +158,6 @@ static void add_schema(sk_schema_compiler *c, sk_demand *d, json_object *schema,
         if (!word) continue;
         if (word->role == UNSUPPORTED) {
             sk_cannot_enforce(c, name, NULL);
-            add_clause(c, d, (sk_clause){schema, NULL}); /* so that it is not taken for {} */
         } else if (value && !suits(word, value)) {
             sk_cannot_enforce(c, name, "its value has the wrong type");
         } else if (word->role == OWN) {

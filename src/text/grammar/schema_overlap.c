@@ -52,6 +52,7 @@ static bool overlap(sk_schema_compiler *c, const sk_demand *written, const sk_de
     if (branches) return false;
     if (!shares_listed_value(c, written, other) || !shares_listed_value(c, other, written))
         return false;
+    if (sk_has_keyword(written, "enum") || sk_has_keyword(written, "const")) return true;
     unsigned types = sk_intended_types(written) & other->types;
     if (types != SK_TYPE_OBJECT) return types;
     return properties_overlap(c, written, other, other, depth) &&

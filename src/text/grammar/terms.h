@@ -133,8 +133,7 @@ static inline sk_term sk_any_number(sk_terms *t, sk_term term)
     return sk_repeat(t, term, 0, SK_UNBOUNDED);
 }
 
-/* Digits that make a multiple of `divisor`, after others that left `remainder`. Points are skipped.
- */
+/* Digits that complete a multiple, after others that left `remainder`. Points are skipped. */
 sk_term sk_multiple(sk_terms *t, uint32_t divisor, uint32_t remainder);
 
 sk_term sk_new_rule(sk_terms *t);

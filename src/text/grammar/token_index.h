@@ -40,7 +40,8 @@ void sk_token_index_destroy(sk_token_index *index);
  * that can be no part of an answer have no bytes. */
 sk_bytes sk_token_symbols(const sk_token_index *index, int32_t token);
 
+/* The others may end a string, or belong to a call's tags. */
 static inline bool sk_is_plain_ascii(unsigned byte)
 {
-    return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\' && byte != '<';
+    return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\' && byte != '<' && byte != '>';
 }
