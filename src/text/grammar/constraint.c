@@ -95,7 +95,8 @@ static sankan_status compile_calls(sk_terms *t, const sk_constraint *c, sk_term 
     sk_term call = SK_SEQUENCE(
         t, tag(t, SK_TAG_CALL), newline, sk_text(t, tags ? SK_FUNCTION_START : "{\"name\": \""),
         tools, sk_text(t, tags ? SK_FUNCTION_END : "}"), newline, tag(t, SK_TAG_CALL_END));
-    *calls = SK_SEQUENCE(t, call, sk_any_number(t, sk_then(t, newline, call)), sk_optional(t, newline));
+    *calls =
+        SK_SEQUENCE(t, call, sk_any_number(t, sk_then(t, newline, call)), sk_optional(t, newline));
     return SANKAN_OK;
 }
 

@@ -7,7 +7,7 @@
 #include "text/grammar/terms.h"
 
 typedef enum {
-    SK_FOR_ANSWER, /* properties come in order, and what cannot be enforced is refused */
+    SK_FOR_ANSWER,    /* properties come in order, and what cannot be enforced is refused */
     SK_FOR_JSON_CALL, /* an object; they come in any order, and that is skipped */
     SK_FOR_TAGS_CALL, /* the same, as <parameter=...> blocks */
 } sk_schema_use;
