@@ -17,9 +17,9 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CUDA is for Lin
 
 
 def stand_in(**settings):
-    return {"LD_LIBRARY_PATH": f"{BUILD}/tests/cuda_stand_in:{os.getenv('LD_LIBRARY_PATH', '')}"} | {
-        f"STAND_IN_{name.upper()}": str(value) for name, value in settings.items()
-    }
+    return {
+        "LD_LIBRARY_PATH": f"{BUILD}/tests/cuda_stand_in:{os.getenv('LD_LIBRARY_PATH', '')}"
+    } | {f"STAND_IN_{name.upper()}": str(value) for name, value in settings.items()}
 
 
 def gpu(architecture=900):
@@ -49,7 +49,12 @@ def one_line(done):
     return last
 
 
-CARD_ONLY = ["--decode -b 1", "--decode -b 64 --kv-dtype f16", "--gpu-compact", "--gpu-compact --decode -b 3"]
+CARD_ONLY = [
+    "--decode -b 1",
+    "--decode -b 64 --kv-dtype f16",
+    "--gpu-compact",
+    "--gpu-compact --decode -b 3",
+]
 
 
 @pytest.mark.parametrize("harness", ["best", "deltanet", slow("attention")])
@@ -88,14 +93,22 @@ def test_conformance(case, options, architecture):
         slow(SMALL, "3 700 int4", 900),
         *[
             (shape, run, None)
-            for shape in ("--shape tiny", "--shape tiny-dense --type Q1_0", "--shape 27b --layers 4 --vocab 20000")
+            for shape in (
+                "--shape tiny",
+                "--shape tiny-dense --type Q1_0",
+                "--shape 27b --layers 4 --vocab 20000",
+            )
             for run in ("64 200", "5 1000 int4", "12 700 compact f16")
             if REAL
         ],
     ],
 )
-def test_plain_drafted_and_concurrent_rows_have_the_same_bits(driver, make_model, shape, run, architecture):
-    done = driver("mix_sequences")(make_model(*shape.split()), "cuda", *run.split(), env=gpu(architecture))
+def test_plain_drafted_and_concurrent_rows_have_the_same_bits(
+    driver, make_model, shape, run, architecture
+):
+    done = driver("mix_sequences")(
+        make_model(*shape.split()), "cuda", *run.split(), env=gpu(architecture)
+    )
     n_compared, n_different = map(int, done.stdout.split())
     assert n_compared >= 7 * int(run.split()[0])
     assert n_different == 0
@@ -120,7 +133,9 @@ def test_a_gpu_that_miscalculates_is_passed_over_or_refused(sankan, small, tmp_p
     actual, log = logits(sankan, small, tmp_path, env=broken)
     assert "using the CPU: the GPU's results differ" in log
     assert np.array_equal(actual, logits(sankan, small, tmp_path, "--device", "cpu", env={})[0])
-    assert "results differ" in one_line(sankan("inspect", "-m", small, "--device", "cuda", env=broken, status=1))
+    assert "results differ" in one_line(
+        sankan("inspect", "-m", small, "--device", "cuda", env=broken, status=1)
+    )
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,9 @@ def report(row: dict[str, float], rates: list[float], token_bytes: float, bandwi
         work, step = f"prompt of {row['n_prompt']}", "| |"
     else:
         work = f"{row['n_streams']} x {row['n_rows']} rows"
-        moved = row["weights_bytes"] + row["n_streams"] * (STATE_BYTES + row["n_depth"] * token_bytes)
+        moved = row["weights_bytes"] + row["n_streams"] * (
+            STATE_BYTES + row["n_depth"] * token_bytes
+        )
         step = f"{1e3 * tokens / rate:.2f} | {moved * rate / tokens / bandwidth:.0%} |"
     return f"{work} | {row['n_depth']} | {rate:.0f} ({min(rates):.0f}-{max(rates):.0f}) | {step}"
 
@@ -61,7 +63,18 @@ def run_benchmarks(sankan: Path, model: Path, scratch: Path) -> None:
     print("|---" * 7 + "|")
     for layout in ([], ["--gpu-compact"]):
         for options in BENCHMARKS:
-            command = [sankan, "bench", "-m", model, "--device", "cuda", "-o", "json", "-r", "5"]
+            command: list[str | Path] = [
+                sankan,
+                "bench",
+                "-m",
+                model,
+                "--device",
+                "cuda",
+                "-o",
+                "json",
+                "-r",
+                "5",
+            ]
             done = subprocess.run(
                 [*command, *layout, *options.split()], capture_output=True, text=True, check=False
             )

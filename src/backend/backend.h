@@ -156,8 +156,8 @@ struct sk_backend {
     sankan_status (*read)(sk_backend *, void *host, const void *device, size_t size,
                           sankan_error *);
 
-    /* A step is `begin`, operations, `end`; the batch lives until `end`. For a repeatable batch `begin`
-     * may replay a recording, and then returns false: the caller goes straight to `end`. */
+    /* A step is `begin`, operations, `end`; the batch lives until `end`. For a repeatable batch
+     * `begin` may replay a recording, and then returns false: the caller goes straight to `end`. */
     bool (*begin)(sk_backend *, const sk_batch *);
     void (*project)(sk_backend *, const sk_projection *);
     void (*attend)(sk_backend *, const sk_attention *);

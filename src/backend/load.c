@@ -51,7 +51,7 @@ static void load_strip(void *context, size_t strip, size_t thread)
         status = sk_fail(&error, SANKAN_E_FORMAT,
                          "%s is damaged: %s has scales or weights that are not finite; "
                          "download it again",
-                         tensor->file->path, tensor->name);
+                         tensor->file ? tensor->file->path : "a matrix", tensor->name);
     if (!status && decoded == SK_DECODED) {
         job->pack(job->context,
                   &(sk_decoded_rows){first_row, job->strip_rows, .codes = values, scales});

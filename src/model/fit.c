@@ -74,7 +74,8 @@ static void try_plan(fitter *f, size_t n_gpu_layers, size_t n_positions)
         sk_footprint stage = sk_stage_measure(model, &model->stages[i]);
         size_t cache = plan->n_pages * stage.page + plan->n_slots * stage.slot;
         model->stages[i].size = stage.weights + stage.work + cache;
-        *(model->stages[i].backend == model->gpu ? &f->gpu_need : &f->cpu_need) = model->stages[i].size;
+        *(model->stages[i].backend == model->gpu ? &f->gpu_need : &f->cpu_need) =
+            model->stages[i].size;
         plan->weights_size += stage.weights;
         plan->work_size += stage.work;
         plan->cache_size += cache;

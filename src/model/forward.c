@@ -40,12 +40,11 @@ static float *add_mixer_input(const layer_pass *pass, sk_projection *projection,
     return output;
 }
 
-static void project(const layer_pass *pass, sk_projection *projection)
+static void project(const layer_pass *pass, sk_projection *projection, size_t width)
 {
     const sk_rotation *rotation = &pass->model->checkpoint->rotation;
     for (size_t i = 0; i < rotation->n_vectors; i++)
-        if (rotation->vectors[i].width == projection->matrices[0]->n_cols)
-            projection->signs = pass->stage->signs[i];
+        if (rotation->vectors[i].width == width) projection->signs = pass->stage->signs[i];
     pass->stage->backend->project(pass->stage->backend, projection);
 }
 
@@ -54,7 +53,7 @@ static void add_to_residual(const layer_pass *pass, const sk_matrix *matrix, con
 {
     sk_projection projection = projection_of(pass, input, norm, SK_ACCUMULATE);
     add_part(&projection, matrix, pass->stage->residual);
-    project(pass, &projection);
+    project(pass, &projection, matrix->n_cols);
 }
 
 static void mix_by_deltanet(const layer_pass *pass, sk_projection *inputs)
@@ -75,7 +74,7 @@ static void mix_by_deltanet(const layer_pass *pass, sk_projection *inputs)
     deltanet.beta = add_mixer_input(pass, inputs, layer->beta);
     deltanet.qkv = add_mixer_input(pass, inputs, layer->qkv);
     deltanet.gate = add_mixer_input(pass, inputs, layer->mixer_gate);
-    project(pass, inputs);
+    project(pass, inputs, pass->model->checkpoint->shape.width);
     pass->stage->backend->deltanet(pass->stage->backend, &deltanet);
 }
 
@@ -96,7 +95,7 @@ static void mix_by_attention(const layer_pass *pass, sk_projection *inputs)
     attention.key = add_mixer_input(pass, inputs, layer->key);
     attention.value = add_mixer_input(pass, inputs, layer->value);
     attention.gate = add_mixer_input(pass, inputs, layer->mixer_gate);
-    project(pass, inputs);
+    project(pass, inputs, pass->model->checkpoint->shape.width);
     pass->stage->backend->attend(pass->stage->backend, &attention);
 }
 
@@ -117,7 +116,7 @@ static void run_layer(const layer_pass *pass)
         projection_of(pass, stage->residual, layer->ffn_norm, bitnet ? SK_SQUARED_RELU : SK_SWIGLU);
     add_part(&hidden, layer->ffn_gate, stage->projected);
     add_part(&hidden, layer->ffn_up, NULL);
-    project(pass, &hidden);
+    project(pass, &hidden, layer->ffn_gate->n_cols);
     add_to_residual(pass, layer->ffn_down, stage->projected, layer->ffn_sub_norm);
 }
 
@@ -127,7 +126,7 @@ static void run_head(const sk_model *model, const sk_stage *stage, const sk_batc
     sk_projection head = projection_of(&pass, stage->residual, model->output_norm, SK_STORE);
     head.outputs_only = true;
     add_part(&head, model->output, model->logits);
-    project(&pass, &head);
+    project(&pass, &head, model->output->n_cols);
     if (batch->n_candidates)
         stage->backend->best(stage->backend, model->logits, model->limits.n_vocab,
                              model->candidates);

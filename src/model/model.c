@@ -18,7 +18,8 @@ static sankan_status open_gpu(sk_model *model, const sk_model_options *options, 
     return sk_cuda_create(&model->gpu, &cuda, model->pool, err);
 }
 
-static sankan_status plan_on_gpu(sk_model *model, const sk_model_options *options, sankan_error *err)
+static sankan_status plan_on_gpu(sk_model *model, const sk_model_options *options,
+                                 sankan_error *err)
 {
     SK_TRY(sk_cuda_check_model(model->checkpoint, options->kv_type, err));
     SK_TRY(sk_model_fit(model, options, err));
@@ -30,7 +31,8 @@ static sankan_status plan_on_gpu(sk_model *model, const sk_model_options *option
     return sk_model_check_gpu(model, options, err);
 }
 
-static sankan_status choose_devices(sk_model *model, const sk_model_options *options, sankan_error *err)
+static sankan_status choose_devices(sk_model *model, const sk_model_options *options,
+                                    sankan_error *err)
 {
     bool automatic = is_named(options->device, "auto"), cuda = is_named(options->device, "cuda");
     if (!automatic && !cuda && !is_named(options->device, "cpu"))
@@ -49,7 +51,8 @@ static sankan_status choose_devices(sk_model *model, const sk_model_options *opt
     if (cuda) return sk_fail(err, status, "%s", why.message);
 
     if (!absent)
-        snprintf(model->plan.notice, sizeof model->plan.notice, "using the CPU: %.480s", why.message);
+        snprintf(model->plan.notice, sizeof model->plan.notice, "using the CPU: %.480s",
+                 why.message);
     if (model->gpu) model->gpu->destroy(model->gpu);
     model->gpu = NULL;
     return sk_model_fit(model, options, err);

@@ -47,7 +47,8 @@ static void fill_randomly(trial *t, sk_packing packing)
         t->ones[i] = 1;
         t->signs[i] = next_random(&state) & 1 ? 1 : -1;
     }
-    for (size_t i = 0; i < N_VALUES; i++) t->values[i] = (float)(next_random(&state) % 201) / 500 - 0.2F;
+    for (size_t i = 0; i < N_VALUES; i++)
+        t->values[i] = (float)(next_random(&state) % 201) / 500 - 0.2F;
     for (size_t i = 0; i < N_HEADS; i++) t->decay[i] = -0.1F;
     for (size_t i = 0; i < sizeof t->blocks; i++) t->blocks[i] = (uint8_t)next_random(&state);
     size_t block_size = sk_packing_row_size(packing, SK_GROUP);
@@ -56,13 +57,18 @@ static void fill_randomly(trial *t, sk_packing packing)
         memcpy(t->blocks + i + (packing == SK_PACKING_Q1_0 ? 0 : block_size - 2), &scale, 2);
     }
     for (int32_t i = 0; i < N_POSITIONS; i++)
-        t->rows[i] = (sk_row){.token = (int32_t)(next_random(&state) % N_VOCAB), .position = {i, i, i}};
+        t->rows[i] =
+            (sk_row){.token = (int32_t)(next_random(&state) % N_VOCAB), .position = {i, i, i}};
 }
 
 static sk_tensor matrix(const trial *t, sk_packing packing, size_t n_rows, size_t n_cols)
 {
-    return (sk_tensor){.n_rows = n_rows, .n_cols = n_cols, .packing = packing,
-                       .scale = 1 / sqrtf((float)n_cols), .rotated = true, .memory = t->blocks};
+    return (sk_tensor){.n_rows = n_rows,
+                       .n_cols = n_cols,
+                       .packing = packing,
+                       .scale = 1 / sqrtf((float)n_cols),
+                       .rotated = true,
+                       .memory = t->blocks};
 }
 
 static void build(trial *t, const sk_checkpoint *real)
@@ -72,7 +78,8 @@ static void build(trial *t, const sk_checkpoint *real)
     size_t head = sk_max(real->shape.head_width, 64), values = (size_t)N_HEADS * SK_DELTA_HEAD;
     fill_randomly(t, packing);
 
-    sk_layer common = {.mixer_norm = t->ones, .ffn_norm = t->ones,
+    sk_layer common = {.mixer_norm = t->ones,
+                       .ffn_norm = t->ones,
                        .ffn_gate = matrix(t, packing, FFN_WIDTH, WIDTH),
                        .ffn_up = matrix(t, packing, FFN_WIDTH, WIDTH),
                        .ffn_down = matrix(t, packing, WIDTH, FFN_WIDTH)};
@@ -82,8 +89,11 @@ static void build(trial *t, const sk_checkpoint *real)
     delta->qkv = matrix(t, packing, (size_t)2 * SK_DELTA_HEAD + values, WIDTH);
     delta->mixer_gate = matrix(t, packing, values, WIDTH);
     delta->mixer_out = matrix(t, packing, WIDTH, values);
-    delta->alpha = delta->beta = (sk_tensor){.n_rows = N_HEADS, .n_cols = WIDTH, .packing = SK_PACKING_F32,
-                                             .scale = 1, .memory = t->values};
+    delta->alpha = delta->beta = (sk_tensor){.n_rows = N_HEADS,
+                                             .n_cols = WIDTH,
+                                             .packing = SK_PACKING_F32,
+                                             .scale = 1,
+                                             .memory = t->values};
     delta->conv = delta->time_bias = t->values;
     delta->decay = t->decay;
     delta->delta_norm = attention->query_norm = attention->key_norm = t->ones;
@@ -118,14 +128,16 @@ static sankan_status run_steps(sk_model *model, const trial *t, float logits[N_S
     static const int32_t pages[N_POSITIONS / SK_PAGE_POSITIONS] = {3, 0, 5, 9, 1, 7, 4, 8, 2, 6};
     SK_TRY(sk_model_load(model, NULL, NULL, err));
     for (size_t i = 0, length = 0; i < N_STEPS; length += step_rows[i++]) {
-        sk_segment segment = {.n_rows = step_rows[i], .length = length, .pages = pages, .prompt = !i};
+        sk_segment segment = {
+            .n_rows = step_rows[i], .length = length, .pages = pages, .prompt = !i};
         int32_t last = (int32_t)step_rows[i] - 1;
         sk_batch batch = {&segment, 1, step_rows[i], &last, 1, .n_candidates = 1};
         sk_candidate best;
         SK_TRY(sk_model_step(model, &batch, t->rows + length, &best, err));
         SK_TRY(sk_model_read_logits(model, 0, 1, logits[i], err));
         for (int32_t token = 0; token < N_VOCAB; token++)
-            if (token == best.token ? logits[i][token] != best.logit : logits[i][token] > best.logit)
+            if (token == best.token ? logits[i][token] != best.logit
+                                    : logits[i][token] > best.logit)
                 return wrong_results(err);
     }
     return SANKAN_OK;

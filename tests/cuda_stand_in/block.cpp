@@ -174,7 +174,8 @@ bool meet_block(bool vote)
 
 void start_copy(int stage, char *to, const char *from, int size)
 {
-    if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from) | size) % 16 || size <= 0)
+    if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from) | size) % 16 ||
+        size <= 0)
         stand_in_fail("a copy is empty or misaligned");
     memset(to, 0xff, size);
     warp_copies &own = copies[threadIdx.x / 32];
@@ -184,13 +185,15 @@ void start_copy(int stage, char *to, const char *from, int size)
 
 void commit_copies(int stage)
 {
-    if ((stage ^ copies[threadIdx.x / 32].n_committed++) & 1) stand_in_fail("a stage is out of turn");
+    if ((stage ^ copies[threadIdx.x / 32].n_committed++) & 1)
+        stand_in_fail("a stage is out of turn");
 }
 
 void finish_copies(int stage, int later)
 {
     warp_copies &own = copies[threadIdx.x / 32];
-    if (own.n_committed != stage + 1 + later) stand_in_fail("a wait miscounts the stages in flight");
+    if (own.n_committed != stage + 1 + later)
+        stand_in_fail("a wait miscounts the stages in flight");
     auto rest = std::find_if(own.pending.begin(), own.pending.end(),
                              [stage](const copy &c) { return c.stage > stage; });
     for (auto c = own.pending.begin(); c != rest; ++c) memcpy(c->to, c->from, c->size);

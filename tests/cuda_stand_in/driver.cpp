@@ -255,7 +255,8 @@ cu_result cuStreamSynchronize(cu_stream *stream)
     return stream->capture ? CAPTURE_UNSUPPORTED : 0;
 }
 
-cu_result cuLaunchKernelEx(const cu_launch_config *config, cu_function *function, void **arguments, void **)
+cu_result cuLaunchKernelEx(const cu_launch_config *config, cu_function *function, void **arguments,
+                           void **)
 {
     if (!current_context) return INVALID_CONTEXT;
     if (config->block[0] % 32 || config->block[0] > function->most_threads ||

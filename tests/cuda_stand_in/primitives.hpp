@@ -89,7 +89,8 @@ DEVICE uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selectors)
 
 DEVICE int __dp4a(int a, int b, int sum)
 {
-    for (int i = 0; i < 32; i += 8) sum += static_cast<int8_t>(a >> i) * static_cast<int8_t>(b >> i);
+    for (int i = 0; i < 32; i += 8)
+        sum += static_cast<int8_t>(a >> i) * static_cast<int8_t>(b >> i);
     return sum;
 }
 
@@ -161,7 +162,8 @@ struct mma_operands {
 
 DEVICE void unpack_register(int16_t *to, uint32_t bytes)
 {
-    for (int i = 0; i < 4; i++) to[i] = static_cast<int8_t>(bytes >> 8 * i); // NOLINT(*-signed-char-misuse)
+    for (int i = 0; i < 4; i++)
+        to[i] = static_cast<int8_t>(bytes >> 8 * i); // NOLINT(*-signed-char-misuse)
 }
 
 DEVICE void unpack_register(float *to, uint32_t pair)

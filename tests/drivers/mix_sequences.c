@@ -69,7 +69,8 @@ static void run(step *s, bool recording)
         check(sk_model_read_logits(model, i, 1, recording ? s->expected[i] : logits, &error));
         if (recording) continue;
         n_compared++;
-        n_different += memcmp((char *)logits, (char *)s->expected[i], n_vocab * sizeof *logits) != 0;
+        n_different +=
+            memcmp((char *)logits, (char *)s->expected[i], n_vocab * sizeof *logits) != 0;
     }
     free(logits);
     s->batch = (sk_batch){0};
@@ -108,7 +109,9 @@ int main(int argc, char **argv)
 {
     n_sequences = strtoul(argv[3], NULL, 10);
     size_t longest = strtoul(argv[4], NULL, 10);
-    sk_model_options options = {.device = argv[2], .n_slots = n_sequences + 1, .n_rows = MAX_ROWS,
+    sk_model_options options = {.device = argv[2],
+                                .n_slots = n_sequences + 1,
+                                .n_rows = MAX_ROWS,
                                 .n_outputs = 3 * n_sequences,
                                 .n_positions = n_sequences * MAX_PAGES * SK_PAGE_POSITIONS};
     for (int i = 5; i < argc; i++) {
@@ -125,9 +128,11 @@ int main(int argc, char **argv)
     static step s;
     for (size_t i = 0; i < n_sequences; i++) {
         sequence *q = &sequences[i];
-        *q = (sequence){.n_prompt = i ? 1 + draw(longest) : longest, .slot = i,
+        *q = (sequence){.n_prompt = i ? 1 + draw(longest) : longest,
+                        .slot = i,
                         .logits = malloc((N_REPLY + 1) * n_vocab * sizeof(float))};
-        for (size_t page = 0; page < MAX_PAGES; page++) q->pages[page] = (int32_t)(page * n_sequences + i);
+        for (size_t page = 0; page < MAX_PAGES; page++)
+            q->pages[page] = (int32_t)(page * n_sequences + i);
         run_alone(&s, q);
     }
     run_together(&s);

@@ -88,7 +88,8 @@ static void copy_memory(sk_backend *backend, void *to, const void *from, size_t 
 {
     sk_cuda_device *device = enter(backend);
     if (size && !device->status)
-        sk_cuda_check(device, device->driver.copy(to, from, size, device->stream), "copying on the GPU");
+        sk_cuda_check(device, device->driver.copy(to, from, size, device->stream),
+                      "copying on the GPU");
 }
 
 static sankan_status read_memory(sk_backend *backend, void *host, const void *from, size_t size,
@@ -97,7 +98,8 @@ static sankan_status read_memory(sk_backend *backend, void *host, const void *fr
     sk_cuda_device *device = enter(backend);
     if (device->status) return sk_cuda_status(device, err);
     cu_result result = size ? device->driver.read(host, from, size, device->stream) : 0;
-    sk_cuda_check(device, result ? result : device->driver.finish(device->stream), "running a step");
+    sk_cuda_check(device, result ? result : device->driver.finish(device->stream),
+                  "running a step");
     return sk_cuda_status(device, err);
 }
 
@@ -122,8 +124,8 @@ sankan_status sk_cuda_create(sk_backend **backend, const sk_cuda_options *option
     }
     cuda->pool = pool;
     cuda->compact = options->compact || !prefers_wide_tiles(device);
-    if (options->compact) device->shared_bytes = sk_min(device->shared_bytes, CONSUMER_SHARED_BYTES);
-    if (!tune("PDL", 1)) device->launch_early = false;
+    if (options->compact)
+        device->shared_bytes = sk_min(device->shared_bytes, CONSUMER_SHARED_BYTES);
     cuda->base = (sk_backend){
         .preferred_rows = cuda->compact ? 512 : 2048,
         .destroy = destroy,
@@ -152,10 +154,12 @@ sankan_status sk_cuda_create(sk_backend **backend, const sk_cuda_options *option
     return SANKAN_OK;
 }
 
-sankan_status sk_cuda_check_model(const sk_checkpoint *checkpoint, sk_kv_type kv_type, sankan_error *err)
+sankan_status sk_cuda_check_model(const sk_checkpoint *checkpoint, sk_kv_type kv_type,
+                                  sankan_error *err)
 {
     if (kv_type == SK_KV_F32)
-        return sk_fail(err, SANKAN_E_UNSUPPORTED, "the f32 cache is for the CPU only; use f16 on a GPU");
+        return sk_fail(err, SANKAN_E_UNSUPPORTED,
+                       "the f32 cache is for the CPU only; use f16 on a GPU");
     if (checkpoint->rotation.block > SK_GPU_MAX_SPAN)
         return sk_fail(err, SANKAN_E_UNSUPPORTED,
                        "the model's Hadamard block of %zu is over the GPU's limit of %d",

@@ -12,13 +12,17 @@ size_t sk_cuda_best_scratch(const sk_step_limits *limits)
            sizeof(sk_candidate);
 }
 
-void sk_cuda_best(sk_backend *backend, const float *logits, size_t n_vocab, sk_candidate *candidates)
+void sk_cuda_best(sk_backend *backend, const float *logits, size_t n_vocab,
+                  sk_candidate *candidates)
 {
     sk_cuda *cuda = (sk_cuda *)backend;
     const sk_batch *batch = cuda->step.batch;
     sk_gpu_candidate *unused = (sk_gpu_candidate *)cuda->scratch;
-    sk_best_args args = {.logits = logits, .n_inputs = (int32_t)n_vocab, .n_best = (int32_t)batch->n_candidates};
-    sk_grid grid = {.y = batch->n_outputs, .n_threads = SK_BEST_THREADS, .shared_bytes = sizeof(sk_best_shared)};
+    sk_best_args args = {
+        .logits = logits, .n_inputs = (int32_t)n_vocab, .n_best = (int32_t)batch->n_candidates};
+    sk_grid grid = {.y = batch->n_outputs,
+                    .n_threads = SK_BEST_THREADS,
+                    .shared_bytes = sizeof(sk_best_shared)};
     while (grid.x != 1) {
         grid.x = sk_div_up((size_t)args.n_inputs, SK_BEST_SPAN);
         args.best = grid.x == 1 ? (sk_gpu_candidate *)candidates : unused;

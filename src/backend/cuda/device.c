@@ -54,7 +54,8 @@ static sankan_status load_driver(cu_driver *driver, sankan_error *err)
     for (size_t i = 0; i < SK_COUNT(entries); i++) {
         void *function = sk_shared_library_symbol(library, entries[i].symbol);
         if (!function)
-            return sk_fail(err, SANKAN_E_DEVICE, "the NVIDIA driver is too old (it lacks %s); update it",
+            return sk_fail(err, SANKAN_E_DEVICE,
+                           "the NVIDIA driver is too old (it lacks %s); update it",
                            entries[i].symbol);
         memcpy((char *)driver + entries[i].offset, &function, sizeof function);
     }
@@ -169,7 +170,8 @@ static size_t room_under_cap(const sk_cuda_device *device)
 size_t sk_cuda_room(const sk_cuda_device *device)
 {
     size_t available = 0, total = 0;
-    if (device->driver.use_context(device->context) || device->driver.memory_info(&available, &total))
+    if (device->driver.use_context(device->context) ||
+        device->driver.memory_info(&available, &total))
         return 0;
     if (device->cap) total = sk_min(total, device->cap);
     return less(sk_min(available, room_under_cap(device)), sk_min(total / 16, MOST_FOR_DESKTOP));
@@ -218,7 +220,8 @@ void sk_cuda_launch(sk_cuda_device *device, sk_kernel kernel, sk_grid grid, void
     if (device->status) return;
     cu_launch_attribute early = {.id = CU_LAUNCH_EARLY, .value = 1};
     cu_launch_config config = {
-        .grid = {(unsigned)sk_max(grid.x, 1), (unsigned)sk_max(grid.y, 1), (unsigned)sk_max(grid.z, 1)},
+        .grid = {(unsigned)sk_max(grid.x, 1), (unsigned)sk_max(grid.y, 1),
+                 (unsigned)sk_max(grid.z, 1)},
         .block = {(unsigned)grid.n_threads, 1, 1},
         .shared_bytes = (unsigned)grid.shared_bytes,
         .stream = device->stream,

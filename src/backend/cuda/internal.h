@@ -95,6 +95,3 @@ void sk_cuda_deltanet(sk_backend *backend, const sk_deltanet *deltanet);
 size_t sk_cuda_best_scratch(const sk_step_limits *limits);
 void sk_cuda_best(sk_backend *backend, const float *logits, size_t n_vocab,
                   sk_candidate *candidates);
-
-#include <stdlib.h>
-static inline size_t tune(const char *name, size_t value) { const char *s = getenv(name); return s ? (size_t)atol(s) : value; } //TUNE

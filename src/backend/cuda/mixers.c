@@ -2,7 +2,8 @@
 #include "backend/cuda/internal.h"
 
 _Static_assert(SK_PAGE_TILES *SK_KV_TILE_KEYS == SK_PAGE_POSITIONS, "as the kernels");
-_Static_assert((int)SK_DELTA_WIDTH == SK_DELTA_HEAD && (int)SK_DELTA_TAPS == SK_CONV_TAPS, "as the kernels");
+_Static_assert((int)SK_DELTA_WIDTH == SK_DELTA_HEAD && (int)SK_DELTA_TAPS == SK_CONV_TAPS,
+               "as the kernels");
 
 static size_t padded_width(const sk_attention_shape *shape)
 {
@@ -16,13 +17,15 @@ static size_t cache_bits(const sk_attention_shape *shape)
 
 static size_t tail_tiles(const sk_step_limits *limits)
 {
-    return (size_t)(SK_EXACT_PAGES + 1) * SK_PAGE_TILES + sk_div_up(limits->n_rows, SK_KV_TILE_KEYS);
+    return (size_t)(SK_EXACT_PAGES + 1) * SK_PAGE_TILES +
+           sk_div_up(limits->n_rows, SK_KV_TILE_KEYS);
 }
 
 size_t sk_cuda_page_size(const sk_backend *backend, const sk_attention_shape *shape)
 {
     (void)backend;
-    return shape->n_kv_heads * SK_PAGE_TILES * SK_KV_TILE_BYTES(padded_width(shape), cache_bits(shape));
+    return shape->n_kv_heads * SK_PAGE_TILES *
+           SK_KV_TILE_BYTES(padded_width(shape), cache_bits(shape));
 }
 
 size_t sk_cuda_tail_size(const sk_backend *backend, const sk_step_limits *limits)
@@ -42,7 +45,8 @@ size_t sk_cuda_state_size(const sk_backend *backend, const sk_deltanet_shape *sh
 size_t sk_cuda_mixers_scratch(const sk_step_limits *limits)
 {
     size_t n_partials = sk_cuda_max_partials(limits);
-    size_t vectors = (limits->n_rows + n_partials) * padded_width(&limits->attention) * sizeof(sk_f16);
+    size_t vectors =
+        (limits->n_rows + n_partials) * padded_width(&limits->attention) * sizeof(sk_f16);
     size_t n_chunks = limits->n_rows / SK_DELTA_CHUNK + limits->n_segments;
     return sk_max(limits->attention.n_heads * (vectors + n_partials * sizeof(float)),
                   n_chunks * limits->deltanet.n_value_heads * sizeof(sk_delta_chunk));
@@ -53,7 +57,8 @@ static void attend_in_passes(sk_cuda *cuda, sk_attention_args *args)
     const sk_cuda_step *step = &cuda->step;
     int by_width = args->padded_width / 128, by_bits = args->bits / 8;
     sk_kernel kernel = (sk_kernel)(SK_KERNEL_attend_64_int4 + 3 * by_width + by_bits);
-    for (const sk_attention_pass *pass = step->passes; pass < step->passes + step->n_passes; pass++) {
+    for (const sk_attention_pass *pass = step->passes; pass < step->passes + step->n_passes;
+         pass++) {
         args->first_row = pass->first_row;
         args->n_splits = pass->n_splits;
         args->tiles = step->tiles + pass->first_tile;

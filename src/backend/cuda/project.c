@@ -1,18 +1,25 @@
-/* Launches a projection: one kernel prepares the input, and one multiplies it by all the matrices. */
+/* Launches a projection: one kernel prepares the input, and one multiplies it by all the matrices.
+ */
 #include "backend/cuda/internal.h"
 
-_Static_assert((int)SK_GPU_GROUP == SK_GROUP && (int)SK_GPU_MAX_PARTS == SK_MAX_PARTS, "as the kernels");
+_Static_assert((int)SK_GPU_GROUP == SK_GROUP && (int)SK_GPU_MAX_PARTS == SK_MAX_PARTS,
+               "as the kernels");
 _Static_assert((int)SK_EMIT_STORE == SK_STORE && (int)SK_EMIT_ACCUMULATE == SK_ACCUMULATE &&
                    (int)SK_EMIT_SWIGLU == SK_SWIGLU && (int)SK_EMIT_SQUARED_RELU == SK_SQUARED_RELU,
                "as the kernels");
 
 enum {
     LEAST_SPAN = 1024,
+    MATVEC_STAGE_GROUPS = 10,
+    MATMUL_STAGE_GROUPS = 4,
+    SKIP_MIB = 0,
+    AHEAD_MIB = 0,
     MOST_MATVEC_TOKENS = 2 * SK_MATVEC_TOKENS,
     /* Reply rows have their columns sliced while that keeps rows times slices under this. */
     MOST_SLICED_ROWS = 49152,
     MOST_SLICED_TOKENS = 64,
-    PARTIALS_BYTES = (MOST_SLICED_ROWS + SK_MAX_PARTS * SK_MAX_SLICES * 128) * MOST_SLICED_TOKENS * 4,
+    PARTIALS_BYTES =
+        (MOST_SLICED_ROWS + SK_MAX_PARTS * SK_MAX_SLICES * 128) * MOST_SLICED_TOKENS * 4,
 };
 
 typedef struct {
@@ -29,7 +36,8 @@ typedef struct {
 
 static size_t records_size(const sk_step_limits *limits, bool dense)
 {
-    return sk_round_up(limits->n_rows, 8) * sk_div_up(limits->n_cols, SK_GROUP) * SK_RECORD_BYTES(dense);
+    return sk_round_up(limits->n_rows, 8) * sk_div_up(limits->n_cols, SK_GROUP) *
+           SK_RECORD_BYTES(dense);
 }
 
 size_t sk_cuda_project_scratch(const sk_step_limits *limits)
@@ -53,7 +61,8 @@ static void prepare(run *r)
     const sk_step_limits *limits = &r->cuda->limits;
     size_t width = projection->matrices[0]->n_cols, span = LEAST_SPAN;
     for (size_t i = 0; i < projection->n_matrices; i++) {
-        bool rotated = matrix_of(r, i)->base.rotated, dense = matrix_of(r, i)->tiles == SK_TILES_DENSE;
+        bool rotated = matrix_of(r, i)->base.rotated,
+             dense = matrix_of(r, i)->tiles == SK_TILES_DENSE;
         r->records[rotated][dense] = r->cuda->scratch + PARTIALS_BYTES +
                                      dense * (2 * records_size(limits, false)) +
                                      rotated * records_size(limits, dense);
@@ -72,8 +81,10 @@ static void prepare(run *r)
     memcpy(args.records, r->records, sizeof args.records);
     /* Every block of a row works out its norm, so rows are shared out only to fill the GPU. */
     bool whole_rows = r->n_tokens >= 2 * (size_t)r->cuda->device.n_processors;
-    sk_grid grid = {.x = whole_rows ? 1 : sk_div_up(width, span), .y = r->n_tokens,
-                    .n_threads = span / 4, .shared_bytes = SK_PREPARE_SHARED(span / 4)};
+    sk_grid grid = {.x = whole_rows ? 1 : sk_div_up(width, span),
+                    .y = r->n_tokens,
+                    .n_threads = span / 4,
+                    .shared_bytes = SK_PREPARE_SHARED(span / 4)};
     sk_cuda_launch(&r->cuda->device, SK_KERNEL_prepare, grid, &args);
 }
 
@@ -96,7 +107,8 @@ static sk_matrix_args arguments(const run *r, size_t first, size_t end, size_t b
         const sk_cuda_matrix *matrix = matrix_of(r, i);
         size_t n_rows = matrix->base.n_rows;
         if (!args.paired || i == first)
-            n_blocks += sk_div_up(n_rows, block_rows ? block_rows >> args.paired : SK_TILE_ROWS(matrix->tiles));
+            n_blocks += sk_div_up(n_rows, block_rows ? block_rows >> args.paired
+                                                     : SK_TILE_ROWS(matrix->tiles));
         args.parts[i - first] = (sk_gpu_part){
             .weights = matrix->weights,
             .records = r->records[matrix->base.rotated][matrix->tiles == SK_TILES_DENSE],
@@ -113,20 +125,20 @@ static sk_matrix_args arguments(const run *r, size_t first, size_t end, size_t b
 static void launch_matvec(const run *r, size_t first, size_t end)
 {
     sk_matrix_args args = arguments(r, first, end, 0);
-    size_t tile_bytes = 0;
-    for (size_t i = first; i < end; i++)
+    size_t tile_bytes = SK_TILE_BYTES(matrix_of(r, first)->tiles);
+    for (size_t i = first + 1; i < end; i++)
         tile_bytes = sk_max(tile_bytes, SK_TILE_BYTES(matrix_of(r, i)->tiles));
     size_t n_warps = r->n_slices << args.paired;
     size_t half_slice = sk_round_up(sk_div_up(r->n_groups, 2 * r->n_slices), 5);
     size_t fitting = (r->cuda->device.shared_bytes - SK_BARRIER_BYTES) / (2 * n_warps * tile_bytes);
-    args.stage_groups = (int32_t)sk_min(sk_min(half_slice, tune("DEPTH", 10)), fitting);
+    args.stage_groups = (int32_t)sk_min(sk_min(half_slice, MATVEC_STAGE_GROUPS), fitting);
     args.stage_bytes = args.stage_groups * (int32_t)tile_bytes;
     sk_grid grid = {.x = (size_t)args.parts[end - first - 1].end_block,
                     .y = sk_div_up(r->n_tokens, SK_MATVEC_TOKENS),
                     .n_threads = 32 * n_warps,
                     .shared_bytes = SK_BARRIER_BYTES + 2 * n_warps * (size_t)args.stage_bytes};
     const sk_cuda_matrix *last = matrix_of(r, end - 1);
-    size_t skip = tune("SKIP", 0) << 20, ahead = tune("AHEAD", 0) << 20;
+    size_t skip = SKIP_MIB << 20, ahead = AHEAD_MIB << 20;
     if ((size_t)(last->slab_end - last->end) > skip + ahead) {
         args.ahead = last->end + skip;
         args.ahead_bytes = (int32_t)(ahead / grid.x / 128 * 128);
@@ -136,7 +148,8 @@ static void launch_matvec(const run *r, size_t first, size_t end)
 
 static void launch_matmul(const run *r, size_t first, size_t end)
 {
-    static const block_shape large = {SK_MATMUL_LARGE}, small = {SK_MATMUL_SMALL}, dense = {SK_MATMUL_DENSE};
+    static const block_shape large = {SK_MATMUL_LARGE}, small = {SK_MATMUL_SMALL},
+                             dense = {SK_MATMUL_DENSE};
     sk_cuda_device *device = &r->cuda->device;
     int tiles = matrix_of(r, first)->tiles;
     size_t n_rows = 0;
@@ -144,7 +157,7 @@ static void launch_matmul(const run *r, size_t first, size_t end)
     size_t n_large = sk_div_up(n_rows, large.rows) * sk_div_up(r->n_tokens, large.tokens);
     const block_shape *shape = tiles == SK_TILES_DENSE ? &dense : &small;
     if (shape == &small && r->n_slices == 1 && r->n_tokens > small.tokens &&
-        2 * n_large > (size_t)device->n_processors && tune("LARGE", 1))
+        2 * n_large > (size_t)device->n_processors)
         shape = &large;
 
     sk_matrix_args args = arguments(r, first, end, shape->rows);
@@ -152,7 +165,7 @@ static void launch_matmul(const run *r, size_t first, size_t end)
                          shape->tokens * SK_RECORD_BYTES(shape == &dense);
     /* Two of the smaller blocks share a processor. */
     size_t room = (device->shared_bytes - 2048) / (shape == &large ? 1 : 2);
-    args.stage_groups = (int32_t)sk_min(sk_max(room / (2 * group_bytes), 1), tune("MMDEPTH", 4));
+    args.stage_groups = (int32_t)sk_min(sk_max(room / (2 * group_bytes), 1), MATMUL_STAGE_GROUPS);
     args.stage_bytes = args.stage_groups * (int32_t)group_bytes;
     sk_grid grid = {.x = sk_div_up(r->n_tokens, shape->tokens),
                     .y = (size_t)args.parts[end - first - 1].end_block,
@@ -187,7 +200,7 @@ static size_t reply_slices(const sk_projection *projection, size_t n_groups)
 {
     size_t n_rows = 0, n_slices = SK_MAX_SLICES;
     for (size_t i = 0; i < projection->n_matrices; i++) n_rows += projection->matrices[i]->n_rows;
-    while (n_slices > 1 && (n_slices * n_rows > tune("SLICED", MOST_SLICED_ROWS) || n_slices * n_slices > n_groups))
+    while (n_slices > 1 && (n_slices * n_rows > MOST_SLICED_ROWS || n_slices * n_slices > n_groups))
         n_slices /= 2;
     return n_slices;
 }
@@ -216,7 +229,8 @@ void sk_cuda_project(sk_backend *backend, const sk_projection *projection)
     for (size_t i = 0; i < batch->n_segments; i++) {
         const sk_segment *segment = &batch->segments[i];
         if (i + 1 < batch->n_segments && segment[1].prompt == segment->prompt) continue;
-        project_rows(cuda, projection, first, segment->first_row + segment->n_rows, segment->prompt);
+        project_rows(cuda, projection, first, segment->first_row + segment->n_rows,
+                     segment->prompt);
         first = segment->first_row + segment->n_rows;
     }
 }

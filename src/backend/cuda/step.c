@@ -60,9 +60,14 @@ static void describe_rows(sk_cuda_step *step, sk_gpu_segment *segments, sk_gpu_r
     step->longest_prompt = 0;
     for (size_t i = 0; i < step->batch->n_segments; i++) {
         const sk_segment *from = &step->batch->segments[i];
-        segments[i] = (sk_gpu_segment){
-            (int32_t)from->first_row, (int32_t)from->n_rows, (int32_t)from->length, (int32_t)from->slot,
-            (int32_t)n_pages, (int32_t)n_chunks, from->prompt, from->tentative};
+        segments[i] = (sk_gpu_segment){(int32_t)from->first_row,
+                                       (int32_t)from->n_rows,
+                                       (int32_t)from->length,
+                                       (int32_t)from->slot,
+                                       (int32_t)n_pages,
+                                       (int32_t)n_chunks,
+                                       from->prompt,
+                                       from->tentative};
         n_pages += pages_of(from);
         if (from->prompt) {
             n_chunks += sk_div_up(from->n_rows, SK_DELTA_CHUNK);
@@ -73,7 +78,8 @@ static void describe_rows(sk_cuda_step *step, sk_gpu_segment *segments, sk_gpu_r
         for (size_t row = 0; row < from->n_rows; row++) {
             size_t position = from->length + row;
             size_t length = from->prompt ? UNSPLIT : split_length(position);
-            rows[from->first_row + row] = (sk_gpu_row){(int32_t)i, (int32_t)position, (int32_t)length};
+            rows[from->first_row + row] =
+                (sk_gpu_row){(int32_t)i, (int32_t)position, (int32_t)length};
             most_splits = sk_max(most_splits, position / length + 1);
         }
     }
@@ -89,9 +95,11 @@ static void plan_attention(sk_cuda *cuda, const sk_gpu_row *rows, sk_query_tile 
     step->n_passes = 0;
     for (int32_t row = 0; row < (int32_t)step->batch->n_rows; row++) {
         int32_t n_splits = rows[row].split_length == UNSPLIT ? 1 : (int32_t)step->shape.n_splits;
-        if (!pass || pass->n_splits != n_splits || (size_t)(pass->n_rows + 1) * n_splits > max_partials) {
+        if (!pass || pass->n_splits != n_splits ||
+            (size_t)(pass->n_rows + 1) * n_splits > max_partials) {
             pass = &step->passes[step->n_passes++];
-            *pass = (sk_attention_pass){.first_row = row, .first_tile = n_tiles, .n_splits = n_splits};
+            *pass =
+                (sk_attention_pass){.first_row = row, .first_tile = n_tiles, .n_splits = n_splits};
         }
         bool joins = pass->n_rows++ && rows[row].segment == rows[row - 1].segment &&
                      rows[row].split_length == rows[row - 1].split_length;

@@ -47,7 +47,8 @@ static void pack_compact(char *tile, size_t lane, const uint32_t *registers)
             tile[(word * N_LANES + lane) * 4 + byte] =
                 (char)(((numbers >> 8 * byte & 255) * 256 + 242) / 243);
     }
-    tile[(size_t)3 * 4 * N_LANES + lane] = (char)(twos_complement(registers[15]) * 0x40100401 >> 24);
+    tile[(size_t)3 * 4 * N_LANES + lane] =
+        (char)(twos_complement(registers[15]) * 0x40100401 >> 24);
 }
 
 static void pack_binary(char *tile, size_t lane, const uint32_t *registers)
@@ -82,12 +83,14 @@ static void pack_codes(void *context, const sk_decoded_rows *rows)
 static sk_f16 pack_dense_row(sk_f16 *halves, const float *values, size_t n)
 {
     float largest = 0;
-    for (size_t i = 0; i < n; i++) largest = fabsf(values[i]) > largest ? fabsf(values[i]) : largest;
+    for (size_t i = 0; i < n; i++)
+        largest = fabsf(values[i]) > largest ? fabsf(values[i]) : largest;
     int exponent;
     frexpf(largest, &exponent);
     exponent = exponent < -9 ? -24 : exponent > 30 ? 15 : exponent - 15;
     float factor = ldexpf(1, -exponent);
-    for (size_t i = 0; i < SK_GROUP; i++) halves[i] = i < n ? sk_f16_from_float(values[i] * factor) : 0;
+    for (size_t i = 0; i < SK_GROUP; i++)
+        halves[i] = i < n ? sk_f16_from_float(values[i] * factor) : 0;
     return sk_f16_from_float(1 / factor);
 }
 

@@ -27,19 +27,19 @@ DEVICE void score_tile(float scores[2][4], const uint4 *queries, const char *til
 {
     const int n_words = WIDTH * BITS / 32 / KEY_READERS;
     words<n_words> keys[2];
-    UNROLL for (int n = 0; n < 2; n++)
-        keys[n] = load_share<n_words>(tile + min(8 * n + quad_id(), last) * (WIDTH * BITS / 8),
-                                      quad_lane(), KEY_READERS);
+    UNROLL for (int n = 0; n < 2; n++) keys[n] = load_share<n_words>(
+        tile + min(8 * n + quad_id(), last) * (WIDTH * BITS / 8), quad_lane(), KEY_READERS);
     float chains[2][2][4] = {}; /* two for each product, to hide the tensor cores' latency */
-    UNROLL for (int step = 0; step < WIDTH / 16; step++) {
+    UNROLL for (int step = 0; step < WIDTH / 16; step++)
+    {
         uint4 query = queries[32 * step];
         const uint32_t a[4] = {query.x, query.y, query.z, query.w};
         UNROLL for (int n = 0; n < 2; n++)
             mma_f16(chains[step % 2][n], a, decode_pair<BITS>(keys[n].at, 2 * step),
                     decode_pair<BITS>(keys[n].at, 2 * step + 1));
     }
-    UNROLL for (int i = 0; i < 8; i++)
-        scores[i / 4][i % 4] = chains[0][i / 4][i % 4] + chains[1][i / 4][i % 4];
+    UNROLL for (int i = 0; i < 8; i++) scores[i / 4][i % 4] =
+        chains[0][i / 4][i % 4] + chains[1][i / 4][i % 4];
 }
 
 /* Turns scores into weights, and rescales what has been summed so far. */
@@ -47,7 +47,8 @@ template <int WIDTH>
 DEVICE void update_softmax(running_attention<WIDTH> &state, float scores[2][4])
 {
     float kept[2];
-    UNROLL for (int r = 0; r < 2; r++) {
+    UNROLL for (int r = 0; r < 2; r++)
+    {
         float largest = state.largest[r];
         UNROLL for (int i = 0; i < 4; i++) largest = fmaxf(largest, scores[i / 2][2 * r + i % 2]);
         largest = fmaxf(largest, shuffle_xor(largest, 1));
@@ -55,7 +56,8 @@ DEVICE void update_softmax(running_attention<WIDTH> &state, float scores[2][4])
         kept[r] = largest == state.largest[r] ? 1 : fast_exp2(state.largest[r] - largest);
         state.largest[r] = largest;
         state.total[r] *= kept[r];
-        UNROLL for (int i = 0; i < 4; i++) {
+        UNROLL for (int i = 0; i < 4; i++)
+        {
             float &score = scores[i / 2][2 * r + i % 2];
             score = fast_exp2(score - largest);
             state.total[r] += score;
@@ -74,7 +76,8 @@ DEVICE void attend_tile(running_attention<WIDTH> &state, const uint4 *queries, c
     const int vector_bytes = WIDTH * BITS / 8, n_words = vector_bytes / 4 / VALUE_READERS;
     const float *scales = (const float *)(tile + 2 * SK_KV_TILE_KEYS * vector_bytes);
     float key_scales[4], value_scales[4];
-    UNROLL for (int i = 0; i < 4; i++) {
+    UNROLL for (int i = 0; i < 4; i++)
+    {
         int key = min(scored_key(i), last);
         key_scales[i] = score_scale * (BITS == 16 ? 1 : scales[key]);
         value_scales[i] = gain * (BITS == 16 ? 1 : scales[SK_KV_TILE_KEYS + key]);
@@ -82,12 +85,12 @@ DEVICE void attend_tile(running_attention<WIDTH> &state, const uint4 *queries, c
     float scores[2][4];
     score_tile<WIDTH, BITS>(scores, queries, tile, last);
     words<n_words> values[4];
-    UNROLL for (int i = 0; i < 4; i++)
-        values[i] = load_share<n_words>(
-            tile + (SK_KV_TILE_KEYS + min(scored_key(i), last)) * vector_bytes, quad_id(),
-            VALUE_READERS);
+    UNROLL for (int i = 0; i < 4; i++) values[i] =
+        load_share<n_words>(tile + (SK_KV_TILE_KEYS + min(scored_key(i), last)) * vector_bytes,
+                            quad_id(), VALUE_READERS);
 
-    UNROLL for (int i = 0; i < 8; i++) {
+    UNROLL for (int i = 0; i < 8; i++)
+    {
         float &score = scores[i % 4 / 2][i / 4 * 2 + i % 2];
         score = scored_key(i % 4) <= seen[i / 4] ? score * key_scales[i % 4] : -INFINITY;
     }
@@ -96,7 +99,8 @@ DEVICE void attend_tile(running_attention<WIDTH> &state, const uint4 *queries, c
     uint32_t weights[4];
     to_operand(weights, scores[0], scores[1]);
 
-    UNROLL for (int pair = 0; pair < WIDTH / 16; pair++) {
+    UNROLL for (int pair = 0; pair < WIDTH / 16; pair++)
+    {
         uint32_t v[4];
         UNROLL for (int i = 0; i < 4; i++) v[i] = decode_pair<BITS>(values[i].at, pair);
         UNROLL for (int i = 0; i < 2; i++)
@@ -109,7 +113,8 @@ DEVICE void attend_tile(running_attention<WIDTH> &state, const uint4 *queries, c
 template <int WIDTH>
 DEVICE void stage_queries(uint4 *staged, const uint16_t *upper, const uint16_t *lower)
 {
-    UNROLL for (int i = 0; i < WIDTH / 32; i++) {
+    UNROLL for (int i = 0; i < WIDTH / 32; i++)
+    {
         uint4 a = ((const uint4 *)(upper + quad_lane() * (WIDTH / 4)))[i];
         uint4 b = ((const uint4 *)(lower + quad_lane() * (WIDTH / 4)))[i];
         staged[32 * (2 * i)] = make_uint4(a.x, b.x, a.y, b.y);
@@ -123,9 +128,11 @@ DEVICE void write_partial(const sk_attention_args &args, const running_attention
 {
     const float factor = 1 / (total * gain);
     uint4 *to = (uint4 *)(args.partials + index * WIDTH + quad_lane() * (WIDTH / 4));
-    UNROLL for (int piece = 0; piece < WIDTH / 32; piece++) {
+    UNROLL for (int piece = 0; piece < WIDTH / 32; piece++)
+    {
         floats<8> x;
-        UNROLL for (int i = 0; i < 8; i++) {
+        UNROLL for (int i = 0; i < 8; i++)
+        {
             int element = 8 * piece + i;
             x.at[i] = state.sums[element % (WIDTH / 8)][2 * r + element / (WIDTH / 8)] * factor;
         }
@@ -145,15 +152,17 @@ DEVICE void attend(const sk_attention_args &args)
     const int kv_head = blockIdx.x, group = args.n_heads / args.n_kv_heads;
     const int first_row = queries.first / group;
     const sk_gpu_row first = args.rows[first_row];
-    const int last_position = first.position + (queries.first + queries.count - 1) / group - first_row;
+    const int last_position =
+        first.position + (queries.first + queries.count - 1) / group - first_row;
     if (split > last_position / first.split_length) return;
 
     const sk_gpu_segment segment = args.segments[first.segment];
     const int first_tile = split * (first.split_length / SK_KV_TILE_KEYS);
-    const int end_tile = min(first_tile + first.split_length / SK_KV_TILE_KEYS,
-                             last_position / SK_KV_TILE_KEYS + 1);
+    const int end_tile =
+        min(first_tile + first.split_length / SK_KV_TILE_KEYS, last_position / SK_KV_TILE_KEYS + 1);
     int positions[2], heads[2]; /* the head is counted from the step's first row */
-    UNROLL for (int r = 0; r < 2; r++) {
+    UNROLL for (int r = 0; r < 2; r++)
+    {
         int query = queries.first + min(quad_id() + 8 * r, queries.count - 1);
         positions[r] = first.position + query / group - first_row;
         heads[r] = query / group * args.n_heads + kv_head * group + query % group;
@@ -173,22 +182,28 @@ DEVICE void attend(const sk_attention_args &args)
             prefetch(page_tile(args, segment, kv_head, tile + read_ahead, tile_bytes), tile_bytes);
         const int first_key = tile * SK_KV_TILE_KEYS, last = last_position - first_key;
         /* How far on a query must be to read this tile from the pages rather than the tail. */
-        const int exact_before = BITS == 4 ? ((SK_EXACT_PAGES + 1) * SK_PAGE_TILES - tile % SK_PAGE_TILES) * SK_KV_TILE_KEYS : 0;
+        const int exact_before =
+            BITS == 4
+                ? ((SK_EXACT_PAGES + 1) * SK_PAGE_TILES - tile % SK_PAGE_TILES) * SK_KV_TILE_KEYS
+                : 0;
         int seen[2], seen_exact[2];
-        UNROLL for (int r = 0; r < 2; r++) {
+        UNROLL for (int r = 0; r < 2; r++)
+        {
             int distance = positions[r] - first_key;
             seen[r] = distance >= exact_before ? distance : -1;
             seen_exact[r] = distance < exact_before ? distance : -1;
         }
         if (last >= exact_before)
-            attend_tile<WIDTH, BITS>(state, staged, page_tile(args, segment, kv_head, tile, tile_bytes),
-                                     seen, last, score_scale, WEIGHT_GAIN(BITS));
+            attend_tile<WIDTH, BITS>(state, staged,
+                                     page_tile(args, segment, kv_head, tile, tile_bytes), seen,
+                                     last, score_scale, WEIGHT_GAIN(BITS));
         if (BITS == 4 && first.position - first_key < exact_before)
             attend_tile<WIDTH, 16>(state, staged, tail_tile(args, segment, kv_head, tile),
                                    seen_exact, last, score_scale, WEIGHT_GAIN(BITS));
     }
 
-    UNROLL for (int r = 0; r < 2; r++) {
+    UNROLL for (int r = 0; r < 2; r++)
+    {
         const float total = quad_sum(state.total[r]);
         const size_t head = heads[r] - args.first_row * args.n_heads;
         if (quad_id() + 8 * r < queries.count && positions[r] >= first_tile * SK_KV_TILE_KEYS)
@@ -219,26 +234,31 @@ DEVICE floats<8> sum_splits(const sk_attention_args &args, size_t first, int n_s
     const float *log_sums = args.log_sums + first;
     const uint4 *partials = (const uint4 *)(args.partials + first * args.padded_width) + lane_id();
     float own[in_flight], largest = -INFINITY, total = 0;
-    UNROLL for (int i = 0; i < in_flight; i++) {
+    UNROLL for (int i = 0; i < in_flight; i++)
+    {
         own[i] = lane_id() + 32 * i < n_splits ? log_sums[lane_id() + 32 * i] : -INFINITY;
         largest = fmaxf(largest, own[i]);
     }
-    UNROLL for (int mask = 16; mask; mask /= 2) largest = fmaxf(largest, shuffle_xor(largest, mask));
+    UNROLL for (int mask = 16; mask; mask /= 2) largest =
+        fmaxf(largest, shuffle_xor(largest, mask));
     UNROLL for (int i = 0; i < in_flight; i++) total += fast_exp2(own[i] - largest);
 
     floats<8> sum = {};
     for (int start = warp_id(); start < n_splits; start += in_flight * n_warps) {
         words<4> halves[in_flight] = {};
-        UNROLL for (int i = 0; i < in_flight; i++) {
+        UNROLL for (int i = 0; i < in_flight; i++)
+        {
             int split = start + i * n_warps;
             own[i] = split < n_splits ? log_sums[split] : -INFINITY;
             if (split < n_splits && 8 * lane_id() < args.padded_width)
                 halves[i] = *(const words<4> *)(partials + split * (args.padded_width / 8));
         }
-        UNROLL for (int i = 0; i < in_flight; i++) {
+        UNROLL for (int i = 0; i < in_flight; i++)
+        {
             if (start + i * n_warps >= n_splits) break;
             float weight = fast_exp2(own[i] - largest);
-            UNROLL for (int j = 0; j < 4; j++) {
+            UNROLL for (int j = 0; j < 4; j++)
+            {
                 float2 pair = unpack_f16(halves[i].at[j]);
                 sum.at[2 * j] = fmaf(weight, pair.x, sum.at[2 * j]);
                 sum.at[2 * j + 1] = fmaf(weight, pair.y, sum.at[2 * j + 1]);
@@ -262,7 +282,8 @@ KERNEL(merge_splits, sk_attention_args, SK_MERGE_WARPS * 32, 1)
 
     wait_for_inputs();
     floats<8> gate = load_floats<8>(args.gate + at, args.gate && live && warp_id() == 0);
-    floats<8> x = sum_splits(args, head * args.n_splits, row.position / row.split_length + 1, n_warps);
+    floats<8> x =
+        sum_splits(args, head * args.n_splits, row.position / row.split_length + 1, n_warps);
     if (warp_id()) {
         UNROLL for (int i = 0; i < 8; i++) shared.sums[warp_id()][i][lane_id()] = x.at[i];
     }

@@ -31,7 +31,8 @@ KERNEL(best, sk_best_args, SK_BEST_THREADS, 2)
 
     const size_t row = (size_t)blockIdx.y * args.n_inputs;
     uint64_t keys[per_thread];
-    UNROLL for (int i = 0; i < per_thread; i++) {
+    UNROLL for (int i = 0; i < per_thread; i++)
+    {
         int at = blockIdx.x * SK_BEST_SPAN + i * SK_BEST_THREADS + thread;
         sk_gpu_candidate candidate = {-1, 0};
         if (at < args.n_inputs && args.logits) candidate = {at, args.logits[row + at]};
@@ -50,8 +51,8 @@ KERNEL(best, sk_best_args, SK_BEST_THREADS, 2)
         threshold = raised;
         passing = shared.counts[bit];
     }
-    UNROLL for (int i = 0; i < per_thread; i++)
-        if (keys[i] && keys[i] >= threshold) shared.keys[atomicAdd(&shared.n_keys, 1U)] = keys[i];
+    UNROLL for (int i = 0; i < per_thread; i++) if (keys[i] && keys[i] >= threshold)
+        shared.keys[atomicAdd(&shared.n_keys, 1U)] = keys[i];
     __syncthreads();
 
     const int n_keys = shared.n_keys;

@@ -101,18 +101,22 @@ DEVICE float largest_magnitude(const floats<N> &x)
 template <int N>
 DEVICE void butterflies(floats<N> &x, int block)
 {
-    UNROLL for (int stride = 1; stride < N; stride *= 2) {
-        UNROLL for (int i = 0; i < N; i++) {
+    UNROLL for (int stride = 1; stride < N; stride *= 2)
+    {
+        UNROLL for (int i = 0; i < N; i++)
+        {
             if (stride >= block || (i & stride)) continue;
             float a = x.at[i], b = x.at[i | stride];
             x.at[i] = a + b;
             x.at[i | stride] = a - b;
         }
     }
-    UNROLL for (int mask = 1; mask < 32; mask *= 2) {
+    UNROLL for (int mask = 1; mask < 32; mask *= 2)
+    {
         if (mask * N >= block) break;
         float sign = lane_id() & mask ? -1 : 1;
-        UNROLL for (int i = 0; i < N; i++) x.at[i] = fmaf(sign, x.at[i], shuffle_xor(x.at[i], mask));
+        UNROLL for (int i = 0; i < N; i++) x.at[i] =
+            fmaf(sign, x.at[i], shuffle_xor(x.at[i], mask));
     }
 }
 

@@ -45,13 +45,15 @@ DEVICE floats<4> convolve(const sk_deltanet_args &args, const delta_head &head, 
 {
     const float *conv = args.conv + first_channel(args, head, kind) + 4 * lane_id();
     floats<4> inputs[SK_DELTA_TAPS], weights[SK_DELTA_TAPS], x = {};
-    UNROLL for (int tap = 0; tap < SK_DELTA_TAPS; tap++) {
+    UNROLL for (int tap = 0; tap < SK_DELTA_TAPS; tap++)
+    {
         inputs[tap] = raw_input(args, head, kind, row + tap + 1 - SK_DELTA_TAPS);
         weights[tap] = load_floats<4>(conv + tap * n_channels(args));
     }
-    UNROLL for (int i = 0; i < 4; i++) {
-        UNROLL for (int tap = 0; tap < SK_DELTA_TAPS; tap++)
-            x.at[i] = fmaf(weights[tap].at[i], inputs[tap].at[i], x.at[i]);
+    UNROLL for (int i = 0; i < 4; i++)
+    {
+        UNROLL for (int tap = 0; tap < SK_DELTA_TAPS; tap++) x.at[i] =
+            fmaf(weights[tap].at[i], inputs[tap].at[i], x.at[i]);
         x.at[i] = silu(x.at[i]);
     }
     if (kind != DELTA_VALUE) scale_by(x, rsqrtf(warp_sum(dot(x, x)) + 1e-6F));
@@ -92,35 +94,41 @@ DEVICE void write_output(const sk_deltanet_args &args, const delta_head &head, i
 DEVICE void save_history(const sk_deltanet_args &args, const delta_head &head, int kind)
 {
     floats<4> last[SK_DELTA_TAPS - 1];
-    UNROLL for (int i = 0; i < SK_DELTA_TAPS - 1; i++)
-        last[i] = raw_input(args, head, kind, head.segment.n_rows + i + 1 - SK_DELTA_TAPS);
+    UNROLL for (int i = 0; i < SK_DELTA_TAPS - 1; i++) last[i] =
+        raw_input(args, head, kind, head.segment.n_rows + i + 1 - SK_DELTA_TAPS);
     UNROLL for (int i = 0; i < SK_DELTA_TAPS - 1; i++)
         store_floats(head.state->history[i][kind] + 4 * lane_id(), last[i]);
 }
 
 /* One row of the rule. A quad holds two rows of the state, as each lane's eight pieces of them. */
-DEVICE void apply_rule(floats<4> state[2][8], sk_delta_step_shared &shared, int row, int value_index)
+DEVICE void apply_rule(floats<4> state[2][8], sk_delta_step_shared &shared, int row,
+                       int value_index)
 {
     const float decay = fast_exp(shared.log_decay[row]);
     const float *query = shared.inputs[row][DELTA_QUERY] + 4 * quad_lane();
     const float *key = shared.inputs[row][DELTA_KEY] + 4 * quad_lane();
     float recalled[2][2] = {}, output[2][2] = {}, change[2];
-    UNROLL for (int i = 0; i < 8; i++) {
+    UNROLL for (int i = 0; i < 8; i++)
+    {
         floats<4> k = load_floats<4>(key + 16 * i);
-        UNROLL for (int r = 0; r < 2; r++) recalled[r][i % 2] = dot(state[r][i], k, recalled[r][i % 2]);
+        UNROLL for (int r = 0; r < 2; r++) recalled[r][i % 2] =
+            dot(state[r][i], k, recalled[r][i % 2]);
     }
-    UNROLL for (int r = 0; r < 2; r++)
-        change[r] = shared.strength[row] * fmaf(-decay, quad_sum(recalled[r][0] + recalled[r][1]),
-                                                shared.inputs[row][DELTA_VALUE][value_index + 8 * r]);
-    UNROLL for (int i = 0; i < 8; i++) {
+    UNROLL for (int r = 0; r < 2; r++) change[r] =
+        shared.strength[row] * fmaf(-decay, quad_sum(recalled[r][0] + recalled[r][1]),
+                                    shared.inputs[row][DELTA_VALUE][value_index + 8 * r]);
+    UNROLL for (int i = 0; i < 8; i++)
+    {
         floats<4> k = load_floats<4>(key + 16 * i), q = load_floats<4>(query + 16 * i);
-        UNROLL for (int r = 0; r < 2; r++) {
-            UNROLL for (int j = 0; j < 4; j++)
-                state[r][i].at[j] = fmaf(change[r], k.at[j], decay * state[r][i].at[j]);
+        UNROLL for (int r = 0; r < 2; r++)
+        {
+            UNROLL for (int j = 0; j < 4; j++) state[r][i].at[j] =
+                fmaf(change[r], k.at[j], decay * state[r][i].at[j]);
             output[r][i % 2] = dot(state[r][i], q, output[r][i % 2]);
         }
     }
-    UNROLL for (int r = 0; r < 2; r++) {
+    UNROLL for (int r = 0; r < 2; r++)
+    {
         float sum = quad_sum(output[r][0] + output[r][1]);
         if (quad_lane() == 0) shared.outputs[row][value_index + 8 * r] = sum;
     }
@@ -138,9 +146,8 @@ KERNEL(delta_step, sk_deltanet_args, SK_DELTA_WARPS * 32, 2)
     float *own_state = head.state->matrix[value_index] + 4 * quad_lane();
 
     floats<4> state[2][8];
-    UNROLL for (int i = 0; i < 16; i++)
-        state[i / 8][i % 8] =
-            load_floats<4>(own_state + i / 8 * 8 * SK_DELTA_WIDTH + i % 8 * 16, head.segment.length);
+    UNROLL for (int i = 0; i < 16; i++) state[i / 8][i % 8] =
+        load_floats<4>(own_state + i / 8 * 8 * SK_DELTA_WIDTH + i % 8 * 16, head.segment.length);
     const floats<4> norm = load_floats<4>(args.norm + 4 * lane_id());
     if (warp == 0) prefetch(head.state->history, sizeof head.state->history);
     if (warp < SK_DELTA_TAPS)
@@ -162,8 +169,8 @@ KERNEL(delta_step, sk_deltanet_args, SK_DELTA_WARPS * 32, 2)
         __syncthreads();
         for (int row = 0; row < count; row++) apply_rule(state, shared, row, value_index);
         if (last && !head.segment.tentative) {
-            UNROLL for (int i = 0; i < 16; i++)
-                store_floats(own_state + i / 8 * 8 * SK_DELTA_WIDTH + i % 8 * 16, state[i / 8][i % 8]);
+            UNROLL for (int i = 0; i < 16; i++) store_floats(
+                own_state + i / 8 * 8 * SK_DELTA_WIDTH + i % 8 * 16, state[i / 8][i % 8]);
         }
         __syncthreads();
         if (warp < count) write_output(args, head, first + warp, shared.outputs[warp], gate, norm);

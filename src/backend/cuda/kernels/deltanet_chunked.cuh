@@ -19,9 +19,11 @@ template <bool TRANSPOSED>
 DEVICE uint4 gather_fragment(const float *m, int stride, const float *factors, float sign = 1)
 {
     uint32_t pairs[4];
-    UNROLL for (int i = 0; i < 4; i++) {
+    UNROLL for (int i = 0; i < 4; i++)
+    {
         float x[2];
-        UNROLL for (int j = 0; j < 2; j++) {
+        UNROLL for (int j = 0; j < 2; j++)
+        {
             int row = quad_id() + i / 2 * 8, column = 2 * quad_lane() + i % 2 * 8 + j;
             int token = TRANSPOSED ? column : row;
             x[j] = sign * m[token * stride + (TRANSPOSED ? row : column)];
@@ -51,7 +53,8 @@ DEVICE void accumulate_gates(const sk_deltanet_args &args, const delta_head &hea
     float sum = 0, strength = 0;
     if (row < SK_DELTA_CHUNK && first + row < head.segment.n_rows)
         read_gates(args, head, first + row, sum, strength);
-    UNROLL for (int step = 1; step < SK_DELTA_CHUNK; step *= 2) {
+    UNROLL for (int step = 1; step < SK_DELTA_CHUNK; step *= 2)
+    {
         float earlier = shuffle(sum, row - step);
         if (row >= step) sum += earlier;
     }
@@ -68,15 +71,18 @@ DEVICE void multiply_with_keys(sk_delta_chunk_shared &shared, int kind)
 {
     const int stride = sizeof shared.inputs[0][0] / sizeof(float);
     float products[2][4] = {};
-    UNROLL for (int column = 0; column < SK_DELTA_WIDTH; column += 16) {
+    UNROLL for (int column = 0; column < SK_DELTA_WIDTH; column += 16)
+    {
         uint4 own = gather_fragment<false>(shared.inputs[kind][0] + column, stride, NULL);
         const uint32_t a[4] = {own.x, own.z, own.y, own.w};
         mma_16x16(products[0], products[1], a,
                   gather_fragment<false>(shared.inputs[DELTA_KEY][0] + column, stride, NULL));
     }
-    UNROLL for (int i = 0; i < 8; i++) {
+    UNROLL for (int i = 0; i < 8; i++)
+    {
         int t = quad_id() + i % 4 / 2 * 8, j = i / 4 * 8 + 2 * quad_lane() + i % 2;
-        float decayed = products[i / 4][i % 4] * fast_exp(shared.log_decay[t] - shared.log_decay[j]);
+        float decayed =
+            products[i / 4][i % 4] * fast_exp(shared.log_decay[t] - shared.log_decay[j]);
         if (kind == DELTA_KEY) decayed *= shared.strength[t];
         shared.products[kind][t][j] = j <= t ? decayed : 0;
     }
@@ -89,10 +95,11 @@ DEVICE void invert(sk_delta_chunk_shared &shared)
     const int column = lane_id();
     if (column < SK_DELTA_CHUNK) {
         float x[SK_DELTA_CHUNK];
-        UNROLL for (int t = 0; t < SK_DELTA_CHUNK; t++) {
+        UNROLL for (int t = 0; t < SK_DELTA_CHUNK; t++)
+        {
             x[t] = t == column ? shared.strength[t] : 0;
-            UNROLL for (int j = 0; j < t; j++)
-                x[t] = fmaf(-shared.products[DELTA_KEY][t][j], x[j], x[t]);
+            UNROLL for (int j = 0; j < t; j++) x[t] =
+                fmaf(-shared.products[DELTA_KEY][t][j], x[j], x[t]);
             shared.solve[t][column] = x[t];
         }
     }
@@ -109,18 +116,20 @@ KERNEL(delta_chunks, sk_deltanet_args, SK_DELTA_WARPS * 32, 3)
     wait_for_inputs();
 
     if (warp == 0) accumulate_gates(args, head, first, shared);
-    UNROLL for (int kind = 0; kind < 3; kind++) {
+    UNROLL for (int kind = 0; kind < 3; kind++)
+    {
         /* Rows past the end repeat the last; with no strength, they count for nothing. */
         floats<4> x[2];
-        UNROLL for (int i = 0; i < 2; i++)
-            x[i] = convolve(args, head, kind, min(first + 2 * warp + i, head.segment.n_rows - 1));
+        UNROLL for (int i = 0; i < 2; i++) x[i] =
+            convolve(args, head, kind, min(first + 2 * warp + i, head.segment.n_rows - 1));
         UNROLL for (int i = 0; i < 2; i++)
             store_floats(shared.inputs[kind][2 * warp + i] + 4 * lane_id(), x[i]);
     }
     __syncthreads();
 
     sk_delta_chunk &chunk =
-        args.chunks[(size_t)(head.segment.first_chunk + blockIdx.y) * args.n_value_heads + head.index];
+        args.chunks[(size_t)(head.segment.first_chunk + blockIdx.y) * args.n_value_heads +
+                    head.index];
     const int stride = sizeof shared.inputs[0][0] / sizeof(float);
     const float *query = shared.inputs[DELTA_QUERY][0] + 16 * warp;
     const float *key = shared.inputs[DELTA_KEY][0] + 16 * warp;
@@ -150,7 +159,8 @@ DEVICE void scan_chunk(float state[16][4], float output[2][4], sk_delta_chunk &c
     const float2 z = unpack_f16(value.z), w = unpack_f16(value.w);
     float missing[2][4] = {{x.x, x.y, z.x, z.y}, {y.x, y.y, w.x, w.y}}, change[2][4] = {};
     uint32_t a[4];
-    UNROLL for (int i = 0; i < 8; i++) {
+    UNROLL for (int i = 0; i < 8; i++)
+    {
         to_operand(a, state[2 * i], state[2 * i + 1]);
         mma_16x16(missing[0], missing[1], a, lane_of(chunk.recall[i]));
         mma_16x16(output[0], output[1], a, lane_of(chunk.query[i]));
@@ -181,8 +191,8 @@ KERNEL(delta_scan, sk_deltanet_args, SK_DELTA_WARPS * 32, 1)
 
     float state[16][4] = {};
     if (head.segment.length) {
-        UNROLL for (int i = 0; i < 64; i++)
-            state[i / 4][i % 4] = own_state[i % 4 / 2 * 8 * SK_DELTA_WIDTH + i / 4 * 8 + i % 2];
+        UNROLL for (int i = 0; i < 64; i++) state[i / 4][i % 4] =
+            own_state[i % 4 / 2 * 8 * SK_DELTA_WIDTH + i / 4 * 8 + i % 2];
     }
     const floats<4> norm = load_floats<4>(args.norm + 4 * lane_id());
     fetch_init(warp_barriers(warp));
@@ -200,7 +210,8 @@ KERNEL(delta_scan, sk_deltanet_args, SK_DELTA_WARPS * 32, 1)
         }
         if (c + read_ahead < n_chunks) prefetch(chunks + (c + read_ahead) * chunk_stride, share);
         if (c < 0) continue;
-        UNROLL for (int i = 0; i < 2; i++) {
+        UNROLL for (int i = 0; i < 2; i++)
+        {
             int within = 2 * warp + i, row = (c - 1) * SK_DELTA_CHUNK + within;
             if (c && row < head.segment.n_rows)
                 write_output(args, head, row, shared.outputs[(c - 1) & 1][within], gates[i], norm);
@@ -209,9 +220,9 @@ KERNEL(delta_scan, sk_deltanet_args, SK_DELTA_WARPS * 32, 1)
         if (c == n_chunks) break;
         float output[2][4] = {};
         scan_chunk(state, output, shared.stages[c & 1]);
-        UNROLL for (int i = 0; i < 8; i++)
-            shared.outputs[c & 1][i / 4 * 8 + 2 * quad_lane() + i % 2][value_index + i % 4 / 2 * 8] =
-                output[i / 4][i % 4];
+        UNROLL for (int i = 0; i < 8; i++) shared
+            .outputs[c & 1][i / 4 * 8 + 2 * quad_lane() + i % 2][value_index + i % 4 / 2 * 8] =
+            output[i / 4][i % 4];
     }
 
     if (head.segment.tentative) return;

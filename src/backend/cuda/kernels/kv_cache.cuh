@@ -24,7 +24,8 @@ DEVICE words<N_WORDS> load_share(const char *vector, int reader, int n_readers)
 {
     const int piece = N_WORDS < 4 ? N_WORDS : 4;
     words<N_WORDS> share;
-    UNROLL for (int i = 0; i < N_WORDS / piece; i++) {
+    UNROLL for (int i = 0; i < N_WORDS / piece; i++)
+    {
         words<piece> loaded = ((const words<piece> *)vector)[i * n_readers + reader];
         UNROLL for (int j = 0; j < piece; j++) share.at[i * piece + j] = loaded.at[j];
     }
@@ -52,7 +53,8 @@ DEVICE float encode_int4(uint32_t &word, const floats<8> &x, int width)
     float to_steps = step > 1e-30F ? 1 / step : 0;
     floats<8> levels;
     word = 0;
-    UNROLL for (int i = 0; i < 8; i++) {
+    UNROLL for (int i = 0; i < 8; i++)
+    {
         int code = min(max(__float2int_rn(fmaf(x.at[i], to_steps, 7.5F)), 0), 15);
         levels.at[i] = 8 * lane_id() < width ? 2 * code - 15 : 0;
         word |= (uint32_t)code << (i / 2 * 4 + i % 2 * 16);
@@ -124,8 +126,8 @@ KERNEL(cache_rows, sk_attention_args, SK_ATTEND_WARPS * 32, 1)
 
     const int position = args.rows[row].position, tile = position / SK_KV_TILE_KEYS;
     const sk_gpu_segment segment = args.segments[args.rows[row].segment];
-    char *cached = page_tile(args, segment, head, tile,
-                             SK_KV_TILE_BYTES(args.padded_width, args.bits));
+    char *cached =
+        page_tile(args, segment, head, tile, SK_KV_TILE_BYTES(args.padded_width, args.bits));
     const float *norm = query ? args.query_norm : value ? NULL : args.key_norm;
     const int half = args.rope_width / 2;
     const bool turning = !value && column < args.rope_width, upper = column >= half;
@@ -141,9 +143,11 @@ KERNEL(cache_rows, sk_attention_args, SK_ATTEND_WARPS * 32, 1)
         scale_by(x, rsqrtf(warp_sum(dot(x, x)) / width + args.epsilon));
         multiply(x, weights);
     }
-    UNROLL for (int i = 0; i < 8; i++) {
+    UNROLL for (int i = 0; i < 8; i++)
+    {
         float partner = shuffle(x.at[i], lane_id() + (upper ? -half : half) / 8);
-        if (turning) x.at[i] = fmaf(upper ? partner : -partner, sines.at[i], x.at[i] * cosines.at[i]);
+        if (turning)
+            x.at[i] = fmaf(upper ? partner : -partner, sines.at[i], x.at[i] * cosines.at[i]);
     }
     rotate_if_quantised(args, x);
 

@@ -20,7 +20,8 @@ DEVICE void fetch_stage(const sk_matrix_args &args, const matmul_block &block, i
     const int count = min(depth, block.n_groups - stage * depth);
     char *to = shared_memory() + SK_BARRIER_BYTES + (stage & 1) * args.stage_bytes;
 
-    UNROLL for (int turn = 0; turn < ROWS / tile_rows / WARPS; turn++) {
+    UNROLL for (int turn = 0; turn < ROWS / tile_rows / WARPS; turn++)
+    {
         int i = turn * WARPS + block.warp;
         int band = i * tile_rows / 16;
         const sk_gpu_part &part = args.parts[block.part + (band & args.paired)];
@@ -33,7 +34,8 @@ DEVICE void fetch_stage(const sk_matrix_args &args, const matmul_block &block, i
     if (stage == 0) wait_for_inputs();
 
     to += ROWS / tile_rows * depth * tile_bytes;
-    UNROLL for (int turn = 0; turn < TOKENS / 8 / WARPS; turn++) {
+    UNROLL for (int turn = 0; turn < TOKENS / 8 / WARPS; turn++)
+    {
         int i = turn * WARPS + block.warp;
         size_t octet = block.first_token / 8 + i;
         if (block.first_token + 8 * i < args.n_tokens)
@@ -50,7 +52,8 @@ DEVICE bool join_slices(const sk_matrix_args &args, float total[BANDS][OCTETS][4
 {
     const int tile = blockIdx.y * gridDim.x + blockIdx.x, stride = BANDS * OCTETS * blockDim.x;
     float4 *sums = (float4 *)args.partials + (size_t)tile * args.n_slices * stride + threadIdx.x;
-    UNROLL for (int i = 0; i < BANDS * OCTETS; i++) {
+    UNROLL for (int i = 0; i < BANDS * OCTETS; i++)
+    {
         const float *own = total[i / OCTETS][i % OCTETS];
         sums[blockIdx.z * stride + i * blockDim.x] = make_float4(own[0], own[1], own[2], own[3]);
     }
@@ -60,10 +63,12 @@ DEVICE bool join_slices(const sk_matrix_args &args, float total[BANDS][OCTETS][4
                 atomicInc(args.arrivals + tile, args.n_slices - 1) == (uint32_t)args.n_slices - 1;
     if (!__syncthreads_or(last)) return false;
     __threadfence();
-    UNROLL for (int i = 0; i < BANDS * OCTETS; i++) {
+    UNROLL for (int i = 0; i < BANDS * OCTETS; i++)
+    {
         float *own = total[i / OCTETS][i % OCTETS];
         own[0] = own[1] = own[2] = own[3] = 0;
-        UNROLL for (int slice = 0; slice < SK_MAX_SLICES; slice++) {
+        UNROLL for (int slice = 0; slice < SK_MAX_SLICES; slice++)
+        {
             float4 sum = {};
             if (slice < args.n_slices) sum = __ldcg(sums + slice * stride + i * blockDim.x);
             own[0] += sum.x, own[1] += sum.y, own[2] += sum.z, own[3] += sum.w;
@@ -76,7 +81,8 @@ template <int TILES, bool SLICED, int ROWS, int TOKENS, int ROW_WARPS, int TOKEN
 DEVICE void matmul(const sk_matrix_args &args)
 {
     const bool dense = TILES == SK_TILES_DENSE;
-    const int tile_bytes = SK_TILE_BYTES(TILES), octet_stride = args.stage_groups * SK_OCTET_BYTES(TILES);
+    const int tile_bytes = SK_TILE_BYTES(TILES),
+              octet_stride = args.stage_groups * SK_OCTET_BYTES(TILES);
     const int bands = ROWS / ROW_WARPS / 16, octets = TOKENS / TOKEN_WARPS / 8;
     const int warps = ROW_WARPS * TOKEN_WARPS, warp = uniform(warp_id());
     const int first_band = warp % ROW_WARPS * bands;
@@ -100,22 +106,25 @@ DEVICE void matmul(const sk_matrix_args &args)
     for (int stage = 0, left = block.n_groups; left > 0; stage++, left -= args.stage_groups) {
         fetch_wait<0>(warp_barriers(block.warp), stage);
         __syncthreads();
-        if (left > args.stage_groups) fetch_stage<TILES, ROWS, TOKENS, warps>(args, block, stage + 1);
+        if (left > args.stage_groups)
+            fetch_stage<TILES, ROWS, TOKENS, warps>(args, block, stage + 1);
 
         const char *base = shared_memory() + SK_BARRIER_BYTES + (stage & 1) * args.stage_bytes;
         const char *tiles = base + (dense ? first_band * 8 + quad_id() : first_band) * strip_bytes;
         input_cursor input = point_at<TILES>(
             base + ROWS / SK_TILE_ROWS(TILES) * strip_bytes + own_token / 8 * octet_stride, 7);
-        ROLLED for (int i = live ? min(left, args.stage_groups) : 0; i > 0; i--) {
+        ROLLED for (int i = live ? min(left, args.stage_groups) : 0; i > 0; i--)
+        {
             weight_operand<TILES> w[bands];
-            UNROLL for (int band = 0; band < bands; band++)
-                w[band] = load_weights<TILES>(tiles + band * (dense ? 8 : 1) * strip_bytes);
-            UNROLL for (int octet = 0; octet < octets; octet++) {
+            UNROLL for (int band = 0; band < bands; band++) w[band] =
+                load_weights<TILES>(tiles + band * (dense ? 8 : 1) * strip_bytes);
+            UNROLL for (int octet = 0; octet < octets; octet++)
+            {
                 input_operand<TILES> x = load_input<TILES>(input, octet * octet_stride);
                 UNROLL for (int band = 0; band < bands; band++)
                     accumulate(total[band][octet], w[band], x);
-/* Keeps the compiler from loading so far ahead that the sums spill. */
-if (octets > 4 && octet % 2) __syncwarp();
+                /* Keeps the compiler from loading so far ahead that the sums spill. */
+                if (octets > 4 && octet % 2) __syncwarp();
             }
             tiles += tile_bytes;
             advance(input, SK_OCTET_BYTES(TILES));
@@ -123,7 +132,8 @@ if (octets > 4 && octet % 2) __syncwarp();
     }
 
     if (SLICED && args.n_slices > 1 && !join_slices<bands, octets>(args, total)) return;
-    emit<1, bands, octets>(args, args.parts[block.part], block.first_row + (first_band >> args.paired) * 16,
+    emit<1, bands, octets>(args, args.parts[block.part],
+                           block.first_row + (first_band >> args.paired) * 16,
                            block.first_token + own_token, total);
 }
 

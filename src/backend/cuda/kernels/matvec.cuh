@@ -67,8 +67,12 @@ KERNEL(matvec, sk_matrix_args, 2 * SK_MAX_SLICES * 32, 2)
     floats<4> total = {};
     switch (part.tiles) {
     case SK_TILES_WIDE: sum_slice<SK_TILES_WIDE>(total.at, args, part, strip, slice, warp); break;
-    case SK_TILES_COMPACT: sum_slice<SK_TILES_COMPACT>(total.at, args, part, strip, slice, warp); break;
-    case SK_TILES_BINARY: sum_slice<SK_TILES_BINARY>(total.at, args, part, strip, slice, warp); break;
+    case SK_TILES_COMPACT:
+        sum_slice<SK_TILES_COMPACT>(total.at, args, part, strip, slice, warp);
+        break;
+    case SK_TILES_BINARY:
+        sum_slice<SK_TILES_BINARY>(total.at, args, part, strip, slice, warp);
+        break;
     default: sum_slice<SK_TILES_DENSE>(total.at, args, part, strip, slice, warp);
     }
     if (args.ahead_bytes && warp == 0)
@@ -82,8 +86,10 @@ KERNEL(matvec, sk_matrix_args, 2 * SK_MAX_SLICES * 32, 2)
     if (warp) return;
 
     float results[2][1][4] = {};
-    UNROLL for (int matrix = 0; matrix < 2; matrix++) {
-        UNROLL for (int other = 0; other < SK_MAX_SLICES; other++) {
+    UNROLL for (int matrix = 0; matrix < 2; matrix++)
+    {
+        UNROLL for (int other = 0; other < SK_MAX_SLICES; other++)
+        {
             floats<4> sum = load_floats<4>(sums + (matrix * args.n_slices + other) * stride,
                                            other < args.n_slices && matrix <= args.paired);
             UNROLL for (int i = 0; i < 4; i++) results[matrix][0][i] += sum.at[i];
@@ -91,5 +97,6 @@ KERNEL(matvec, sk_matrix_args, 2 * SK_MAX_SLICES * 32, 2)
     }
     /* Every quad has read the same two dense rows. */
     if (part.tiles == SK_TILES_DENSE && quad_id()) return;
-    emit<2, 2, 1>(args, part, strip * SK_TILE_ROWS(part.tiles), blockIdx.y * SK_MATVEC_TOKENS, results);
+    emit<2, 2, 1>(args, part, strip * SK_TILE_ROWS(part.tiles), blockIdx.y * SK_MATVEC_TOKENS,
+                  results);
 }

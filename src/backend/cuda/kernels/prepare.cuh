@@ -22,7 +22,8 @@ DEVICE void write_records(const sk_prepare_args &args, int rotated, size_t index
         dense += index * SK_RECORD_BYTES(true);
         ((uint2 *)dense)[lane_id()] = make_uint2(pack_f16(x.at[0] * to_steps, x.at[1] * to_steps),
                                                  pack_f16(x.at[2] * to_steps, x.at[3] * to_steps));
-        if (lane_id() == 0) *(float2 *)(dense + SK_RECORD_VALUE_BYTES(true)) = make_float2(scale, 0);
+        if (lane_id() == 0)
+            *(float2 *)(dense + SK_RECORD_VALUE_BYTES(true)) = make_float2(scale, 0);
     }
 }
 
@@ -47,8 +48,8 @@ DEVICE float sum_of_squares(const float *row, int width)
     float sum = 0;
     for (int first = 4 * threadIdx.x; first < width; first += in_flight * span) {
         floats<4> x[in_flight];
-        UNROLL for (int i = 0; i < in_flight; i++)
-            x[i] = load_floats<4>(row + first + i * span, first + i * span < width);
+        UNROLL for (int i = 0; i < in_flight; i++) x[i] =
+            load_floats<4>(row + first + i * span, first + i * span < width);
         UNROLL for (int i = 0; i < in_flight; i++) sum = dot(x[i], x[i], sum);
     }
     return warp_sum(sum);
@@ -101,7 +102,8 @@ KERNEL(prepare, sk_prepare_args, SK_GPU_MAX_SPAN / 4, 1)
             factor = rsqrtf(__fdividef(sum, width) + args.epsilon);
         }
         if (group * SK_GPU_GROUP < width) {
-            size_t index = ((size_t)token / 8 * div_up(width, SK_GPU_GROUP) + group) * 8 + token % 8;
+            size_t index =
+                ((size_t)token / 8 * div_up(width, SK_GPU_GROUP) + group) * 8 + token % 8;
             write_records(args, 1, index, rotated, factor * rsqrtf(args.hadamard_block));
             write_records(args, 0, index, plain, factor);
         }

@@ -92,10 +92,9 @@ DEVICE void mma_s8(int d[4], const uint32_t a[4], uint32_t b0, uint32_t b1)
         : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 #else
-    UNROLL for (int i = 0; i < 4; i++)
-        asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%2}, {%3}, {%0,%1};"
-            : "+r"(d[i % 2 * 2]), "+r"(d[i % 2 * 2 + 1])
-            : "r"(a[i]), "r"(i < 2 ? b0 : b1));
+    UNROLL for (int i = 0; i < 4; i++) asm(
+        "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%2}, {%3}, {%0,%1};" :
+        "+r"(d[i % 2 * 2]), "+r"(d[i % 2 * 2 + 1]) : "r"(a[i]), "r"(i < 2 ? b0 : b1));
 #endif
 }
 
@@ -107,11 +106,10 @@ DEVICE void mma_f16(float d[4], const uint32_t a[4], uint32_t b0, uint32_t b1)
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 #else
-    UNROLL for (int i = 0; i < 2; i++)
-        asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
-            "{%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
-            : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-            : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(i ? b1 : b0));
+    UNROLL for (int i = 0; i < 2; i++) asm(
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+        "{%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};" : "+f"(d[0]),
+        "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(i ? b1 : b0));
 #endif
 }
 
@@ -146,7 +144,8 @@ DEVICE uint32_t shared_address(const void *pointer)
 DEVICE bool one_lane()
 {
     uint32_t chosen;
-    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(chosen));
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(chosen));
     return chosen;
 }
 #endif
@@ -192,9 +191,9 @@ DEVICE void fetch_commit(uint64_t *barriers, int stage)
 {
 #if SK_ARCH >= 900
     if (one_lane())
-        asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(
-                         shared_address(barriers + (stage & 1)))
-                     : "memory");
+        asm volatile(
+            "mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(barriers + (stage & 1)))
+            : "memory");
 #elif SK_ARCH >= 800
     asm volatile("cp.async.commit_group;" ::: "memory");
 #endif

@@ -43,12 +43,15 @@ DEVICE void unpack_wide(uint32_t a[16], const char *tile)
     UNROLL for (int i = 0; i < 16; i++) a[i] = words[i / 4] << i % 4 * 2 & 0xc0c0c0c0;
 }
 
-/* Each byte of three words is five trits, as a base-3 fraction; one more byte is four plain ones. */
+/* Each byte of three words is five trits, as a base-3 fraction; one more byte is four plain ones.
+ */
 DEVICE void unpack_compact(uint32_t a[16], const char *tile)
 {
-    UNROLL for (int word = 0; word < 3; word++) {
+    UNROLL for (int word = 0; word < 3; word++)
+    {
         uint32_t even = ((const uint32_t *)tile)[32 * word + lane_id()], odd = even >> 8;
-        UNROLL for (int i = 0; i < 5; i++) {
+        UNROLL for (int i = 0; i < 5; i++)
+        {
             even = (even & 0x00ff00ff) * 3;
             odd = (odd & 0x00ff00ff) * 3;
             a[5 * word + i] = (__byte_perm(even, odd, 0x7351) * 64 + 0x40404040) ^ 0x80808080;
@@ -60,13 +63,14 @@ DEVICE void unpack_compact(uint32_t a[16], const char *tile)
 DEVICE void unpack_binary(uint32_t a[16], const char *tile)
 {
     uint2 negative = ((const uint2 *)tile)[lane_id()];
-    UNROLL for (int i = 0; i < 16; i++)
-        a[i] = ((i < 8 ? negative.x : negative.y) << i % 8 & 0x80808080) | 0x40404040;
+    UNROLL for (int i = 0; i < 16; i++) a[i] =
+        ((i < 8 ? negative.x : negative.y) << i % 8 & 0x80808080) | 0x40404040;
 }
 
 DEVICE void unpack_dense(uint32_t *a, const char *tile)
 {
-    UNROLL for (int piece = 0; piece < 4; piece++, a += 8) {
+    UNROLL for (int piece = 0; piece < 4; piece++, a += 8)
+    {
         uint4 upper = load_piece(tile, piece), lower = load_piece(tile + 256, piece);
         a[0] = upper.x, a[1] = lower.x, a[2] = upper.y, a[3] = lower.y;
         a[4] = upper.z, a[5] = lower.z, a[6] = upper.w, a[7] = lower.w;
@@ -111,8 +115,8 @@ template <int TILES>
 DEVICE input_operand<TILES> load_input(const input_cursor &cursor, int offset)
 {
     input_operand<TILES> x;
-    UNROLL for (int piece = 0; piece < PIECES(TILES); piece++)
-        x.b[piece] = load_piece(cursor.values + offset, piece);
+    UNROLL for (int piece = 0; piece < PIECES(TILES); piece++) x.b[piece] =
+        load_piece(cursor.values + offset, piece);
     UNROLL for (int i = 0; i < 2; i++) x.scale[i] = *(const float2 *)(cursor.scales[i] + offset);
     return x;
 }
@@ -122,11 +126,12 @@ DEVICE input_operand<TILES> load_input(const input_cursor &cursor, int offset)
 DEVICE void dot_one_token(int sums[4], const uint32_t a[16], const uint4 b[2])
 {
     const uint32_t x[8] = {b[0].x, b[0].y, b[0].z, b[0].w, b[1].x, b[1].y, b[1].z, b[1].w};
-    UNROLL for (int row = 0; row < 2; row++) {
+    UNROLL for (int row = 0; row < 2; row++)
+    {
         int sum = 0;
         UNROLL for (int i = 0; i < 8; i++) sum = __dp4a((int)a[2 * i + row], (int)x[i], sum);
-        UNROLL for (int mask = 1; mask < 4; mask *= 2)
-            sum += __float_as_int(shuffle_xor(__int_as_float(sum), mask));
+        UNROLL for (int mask = 1; mask < 4; mask *= 2) sum +=
+            __float_as_int(shuffle_xor(__int_as_float(sum), mask));
         sums[2 * row] += sum;
     }
 }
@@ -137,7 +142,8 @@ DEVICE void accumulate(float total[4], const weight_operand<TILES> &w,
 {
     float sums[4] = {};
     if (TILES == SK_TILES_DENSE) {
-        UNROLL for (int i = 0; i < PIECES(TILES); i++) {
+        UNROLL for (int i = 0; i < PIECES(TILES); i++)
+        {
             mma_f16(sums, w.a + 8 * i, x.b[i].x, x.b[i].y);
             mma_f16(sums, w.a + 8 * i + 4, x.b[i].z, x.b[i].w);
         }
@@ -147,16 +153,16 @@ DEVICE void accumulate(float total[4], const weight_operand<TILES> &w,
         if (SK_ARCH < 800 && one_token) {
             dot_one_token(whole, w.a, x.b);
         } else {
-            UNROLL for (int i = 0; i < 2; i++) {
+            UNROLL for (int i = 0; i < 2; i++)
+            {
                 mma_s8(whole, w.a + 8 * i, x.b[i].x, x.b[i].y);
                 mma_s8(whole, w.a + 8 * i + 4, x.b[i].z, x.b[i].w);
             }
         }
         UNROLL for (int i = 0; i < 4; i++) sums[i] = __int_as_float(whole[i]);
     }
-    UNROLL for (int i = 0; i < 4; i++)
-        total[i] = fmaf(fmaf(sums[i], x.scale[i % 2].x, x.scale[i % 2].y),
-                        i < 2 ? w.scale.x : w.scale.y, total[i]);
+    UNROLL for (int i = 0; i < 4; i++) total[i] = fmaf(
+        fmaf(sums[i], x.scale[i % 2].x, x.scale[i % 2].y), i < 2 ? w.scale.x : w.scale.y, total[i]);
 }
 
 /* The part that a block works on, and its number within that part. */
@@ -182,11 +188,13 @@ DEVICE void write_bands(const sk_matrix_args &args, const sk_gpu_part &part, int
 {
     const bool dense = part.tiles == SK_TILES_DENSE;
     const int n_rows = part.n_rows, row = first_row + (dense ? 2 : 1) * quad_id();
-    UNROLL for (int column = 0; column < 2 * OCTETS; column++) {
+    UNROLL for (int column = 0; column < 2 * OCTETS; column++)
+    {
         const int token = first_token + column / 2 * 8 + 2 * quad_lane() + column % 2;
         const int rows_left = token < args.n_tokens ? n_rows - row : 0;
         float *output = part.output + (size_t)token * n_rows + row;
-        UNROLL for (int i = 0; i < 2 * BANDS / STEP; i++) {
+        UNROLL for (int i = 0; i < 2 * BANDS / STEP; i++)
+        {
             const int at = i / 2 * 16 + i % 2 * (dense ? 1 : 8);
             const float value = scale * values[i / 2 * STEP][column / 2][i % 2 * 2 + column % 2];
             if (at >= rows_left) continue;
@@ -206,12 +214,14 @@ DEVICE void emit(const sk_matrix_args &args, const sk_gpu_part &part, int row, i
 {
     const float scale = part.scale;
     if (args.paired) {
-        UNROLL for (int i = 0; i < BANDS / 2 * OCTETS * 4; i++) {
+        UNROLL for (int i = 0; i < BANDS / 2 * OCTETS * 4; i++)
+        {
             const int band = i / 4 / OCTETS * 2, octet = i / 4 % OCTETS;
             float &gate = sums[band][octet][i % 4];
             gate = activate(args.emit, gate * scale) * sums[band + 1][octet][i % 4];
         }
-        write_bands<WRITE_OVER, 2, BANDS, OCTETS>(args, part, row, token, sums, args.parts[1].scale);
+        write_bands<WRITE_OVER, 2, BANDS, OCTETS>(args, part, row, token, sums,
+                                                  args.parts[1].scale);
     } else if (args.emit == SK_EMIT_STORE) {
         write_bands<WRITE_OVER, UNPAIRED_STEP, BANDS, OCTETS>(args, part, row, token, sums, scale);
     } else if (args.emit == SK_EMIT_ACCUMULATE) {
