@@ -31,7 +31,7 @@ unsigned sk_cpu_features(void)
         has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL)) {
         features |= SK_CPU_AVX512;
         if (c & bit_AVX512VNNI) features |= SK_CPU_AVX512_VNNI;
-        if (c & bit_AVX512VBMI) features |= SK_CPU_AVX512_VBMI;
+        if (has_all(c, bit_AVX512VBMI | bit_AVX512VPOPCNTDQ)) features |= SK_CPU_AVX512_VBMI;
     }
     if (a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & AVX_VNNI_BIT))
         features |= SK_CPU_AVX_VNNI;

@@ -45,7 +45,8 @@ static sk_form usable_form(sk_form form, const sk_tensor *tensor)
 static sk_cpu_matrix describe(const cpu_backend *cpu, sk_form form, const sk_tensor *tensor)
 {
     const sk_cpu_kernels *kernels = cpu->kernels;
-    const sk_low_bit_layouts *low_bit = kernels->tables ? kernels->tables : &kernels->integers->low_bit;
+    const sk_low_bit_layouts *low_bit =
+        kernels->tables ? kernels->tables : &kernels->integers->low_bit;
     const sk_layout *layout = &kernels->floats->f32;
     if (tensor->packing == SK_PACKING_F16) layout = &kernels->floats->f16;
     if (tensor->packing == SK_PACKING_BF16) layout = &kernels->floats->bf16;
@@ -67,7 +68,8 @@ static size_t strips_size(const sk_cpu_matrix *matrix)
 
 static size_t matrix_size(const sk_backend *backend, sk_form form, const sk_tensor *tensor)
 {
-    sk_cpu_matrix matrix = describe((const cpu_backend *)backend, usable_form(form, tensor), tensor);
+    sk_cpu_matrix matrix =
+        describe((const cpu_backend *)backend, usable_form(form, tensor), tensor);
     return strips_size(&matrix);
 }
 
@@ -175,7 +177,8 @@ static void end(sk_backend *backend)
 static void project(sk_backend *backend, const sk_projection *projection)
 {
     cpu_backend *cpu = (cpu_backend *)backend;
-    sk_projector projector = {cpu->kernels->rows, cpu->pool, &cpu->limits, cpu->batch, cpu->scratch};
+    sk_projector projector = {cpu->kernels->rows, cpu->pool, &cpu->limits, cpu->batch,
+                              cpu->scratch};
     sk_project(&projector, projection);
 }
 

@@ -6,14 +6,14 @@
 #include "backend/cpu/mixers.h"
 
 typedef struct {
-    const char *name; /* such as "AVX2 VNNI" */
-    const char *tier;
+    const char *name;  /* such as "AVX2 VNNI" */
     unsigned features; /* those that it needs */
+    const char *tier;
     const sk_row_kernels *rows;
     const sk_float_layouts *floats;
+    const sk_mixer_kernels *mixers;
     const sk_integer_layouts *integers;
     const sk_low_bit_layouts *tables; /* better than the integers' own, or NULL */
-    const sk_mixer_kernels *mixers;
 } sk_cpu_kernels;
 
 /* Every set in this program, from the plainest to the best, whether or not this CPU runs it. */

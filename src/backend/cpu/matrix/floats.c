@@ -55,7 +55,8 @@ SK_INLINE void multiply_pass(size_t n, size_t first, const sk_tile *tile, sk_pac
             for (size_t column = 0; column < UNIT; column++) {
                 sk_prefetch(weights, tile->lookahead);
                 sk_floats w[SK_STRIP_VECTORS];
-                SK_UNROLLED (v, SK_STRIP_VECTORS) w[v] = load_weights(type, weights + v * vector_size);
+                SK_UNROLLED (v, SK_STRIP_VECTORS)
+                    w[v] = load_weights(type, weights + v * vector_size);
                 weights += SK_STRIP_VECTORS * vector_size;
                 SK_UNROLLED (t, n)
                     SK_UNROLLED (v, SK_STRIP_VECTORS)

@@ -20,7 +20,8 @@ SK_INLINE const char *sk_cell_word(const char *cell, size_t word, size_t vector)
 
 SK_INLINE sk_floats sk_cell_scales(size_t bits, const char *cell, size_t vector)
 {
-    return sk_load_f16((const sk_f16 *)sk_cell_word(cell, SK_WORDS_OF(bits), 0) + vector * SK_LANES);
+    return sk_load_f16((const sk_f16 *)sk_cell_word(cell, SK_WORDS_OF(bits), 0) +
+                       vector * SK_LANES);
 }
 
 /* Four columns of each row: codes from 0 to 2, or a block's values plus SK_BLOCK_OFFSET. */
@@ -83,3 +84,10 @@ static inline void sk_interleave_blocks(char *strip, const sk_decoded_rows *rows
 {
     sk_interleave(8, strip, rows, n_cols);
 }
+
+#define SK_INTERLEAVED_LAYOUTS(groups, blocks, by_binary, by_ternary, by_blocks)                   \
+    {                                                                                              \
+        {{&(groups), SK_STRIP_ROWS, SK_CELL_SIZE_OF(1), sk_interleave_binary, by_binary},          \
+         {&(groups), SK_STRIP_ROWS, SK_CELL_SIZE_OF(2), sk_interleave_ternary, by_ternary}},       \
+            {&(blocks), SK_STRIP_ROWS, SK_CELL_SIZE_OF(8), sk_interleave_blocks, by_blocks},       \
+    }

@@ -9,7 +9,14 @@ enum {
     SK_STRIP_VECTORS = 2,
     SK_STRIP_ROWS = SK_STRIP_VECTORS * SK_LANES,
     SK_PASS_TOKENS = SK_REGISTERS >= 32 ? 12 : 6,
+    SK_CACHE_LINE = 64,
 };
+
+/* The least size by which activations are divided. */
+#define SK_TINY 1e-30F
+
+/* Stops the compiler from loading an x86 vector again at each use, or reordering its sums. */
+#define SK_KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
 
 #define SK_PASS_OF(n, kernel, ...)                                                                 \
     case n:                                                                                        \
@@ -40,7 +47,13 @@ SK_INLINE float *sk_sums_at(float *strip_sums, size_t token, size_t vector)
     return strip_sums + token * SK_SUMS_STRIDE + vector * SK_LANES;
 }
 
-/* The address may lie outside the matrix, which a prefetch allows and pointer arithmetic does not. */
+SK_INLINE void sk_add_scaled(float *to, sk_ints sums, sk_floats scales)
+{
+    sk_store(to, sk_fma(sk_to_floats(sums), scales, sk_load(to)));
+}
+
+/* The address may lie outside the matrix, which a prefetch allows and pointer arithmetic does not.
+ */
 SK_INLINE void sk_prefetch(const void *near, ptrdiff_t distance)
 {
     __builtin_prefetch((const void *)((uintptr_t)near + distance));

@@ -1,9 +1,9 @@
 /* How matrices are stored and multiplied; docs/cpu.md has the reasons.
  *
- * Here a "row" is a matrix's and a "token" is a row of activations. Columns come in units. A token's
- * unit is encoded as a record; a unit of a strip of rows is stored as a cell. A matrix is its strips
- * in order, and a strip its cells. Each vector lane is one row, which adds up its units in order:
- * that is why no way of cutting up the work can change a result. */
+ * Here a "row" is a matrix's and a "token" is a row of activations. Columns come in units. A
+ * token's unit is encoded as a record; a unit of a strip of rows is stored as a cell. A matrix is
+ * its strips in order, and a strip its cells. Each vector lane is one row, which adds up its units
+ * in order: that is why no way of cutting up the work can change a result. */
 #pragma once
 
 #include "backend/load.h"
@@ -55,4 +55,9 @@ typedef struct {
 /* floats.c */
 extern const sk_float_layouts sk_floats_c, sk_floats_avx2, sk_floats_avx512, sk_floats_neon;
 /* reference.c */
-extern const sk_integer_layouts sk_reference;
+extern const sk_integer_layouts sk_integers_c;
+/* dots.c */
+extern const sk_integer_layouts sk_integers_avx2, sk_integers_avx2_vnni, sk_integers_avx512,
+    sk_integers_avx512_vnni, sk_integers_neon, sk_integers_neon_i8mm;
+/* tables.c */
+extern const sk_low_bit_layouts sk_tables;

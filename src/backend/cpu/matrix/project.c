@@ -165,7 +165,8 @@ static size_t list_inputs(job *j)
             while (in < end && (in->encoding != encoding || in->rotated != rotated)) in++;
             j->input_of[part] = in;
             if (in < end) continue;
-            *in = (input){encoding, rotated, j->n_cols / encoding->unit * encoding->record_size, NULL};
+            *in = (input){encoding, rotated, j->n_cols / encoding->unit * encoding->record_size,
+                          NULL};
             size += in->token_size;
             j->n_inputs++;
         }

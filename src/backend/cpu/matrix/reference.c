@@ -25,7 +25,8 @@ SK_INLINE void multiply_cell(size_t bits, const char *cell, const float *x, size
         sk_floats sums[SK_STRIP_VECTORS][CHAINS] = {0};
         for (size_t column = 0; column < SK_UNIT_OF(bits); column += CHAINS)
             SK_UNROLLED (c, CHAINS)
-                SK_UNROLLED (v, SK_STRIP_VECTORS) sums[v][c] += weights[column + c][v] * x[column + c];
+                SK_UNROLLED (v, SK_STRIP_VECTORS)
+                    sums[v][c] += weights[column + c][v] * x[column + c];
         SK_UNROLLED (v, SK_STRIP_VECTORS) {
             sk_floats sum = (sums[v][0] + sums[v][1]) + (sums[v][2] + sums[v][3]);
             sk_store(sk_sums_at(out, t, v), sk_load(sk_sums_at(out, t, v)) + sum * scales[v]);
@@ -37,7 +38,8 @@ SK_INLINE void multiply(size_t bits, const sk_tile *tile)
 {
     for (size_t strip = 0; strip < tile->n_strips; strip++)
         for (size_t unit = 0; unit < tile->n_units; unit++)
-            multiply_cell(bits, tile->cells + strip * tile->strip_size + unit * SK_CELL_SIZE_OF(bits),
+            multiply_cell(bits,
+                          tile->cells + strip * tile->strip_size + unit * SK_CELL_SIZE_OF(bits),
                           (const float *)tile->records + unit * tile->n_tokens * SK_UNIT_OF(bits),
                           tile->n_tokens, tile->sums + strip * SK_STRIP_ROWS);
 }
@@ -70,8 +72,5 @@ static void encode_blocks(char *records, size_t stride, const float *x, size_t n
 static const sk_encoding groups = {SK_GROUP, SK_GROUP * sizeof(float), encode_groups};
 static const sk_encoding blocks = {SK_BLOCK, SK_BLOCK * sizeof(float), encode_blocks};
 
-const sk_integer_layouts sk_reference = {
-    .low_bit.binary = {&groups, SK_STRIP_ROWS, SK_CELL_SIZE_OF(1), sk_interleave_binary, multiply_binary},
-    .low_bit.ternary = {&groups, SK_STRIP_ROWS, SK_CELL_SIZE_OF(2), sk_interleave_ternary, multiply_ternary},
-    .blocks = {&blocks, SK_STRIP_ROWS, SK_CELL_SIZE_OF(8), sk_interleave_blocks, multiply_blocks},
-};
+const sk_integer_layouts sk_integers_c =
+    SK_INTERLEAVED_LAYOUTS(groups, blocks, multiply_binary, multiply_ternary, multiply_blocks);
