@@ -41,7 +41,7 @@ add_library(sankan_core STATIC)
 target_include_directories(sankan_core PUBLIC include src)
 target_link_libraries(sankan_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
-foreach(layer base formats backend model text engine cli)
+foreach(layer base formats backend model text engine server cli)
   add_subdirectory(src/${layer})
 endforeach()
 

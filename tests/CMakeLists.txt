@@ -40,3 +40,5 @@ target_link_libraries(api_example PRIVATE sankan_core)
 
 set_target_properties(scripted_sankan scripted_requests api_example PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+add_subdirectory(server)

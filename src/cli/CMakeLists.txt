@@ -6,6 +6,7 @@ add_library(sankan_cli OBJECT
   editor.c
   input.c
   inspect.c
+  keys.c
   logits.c
   main.c
   options.c
@@ -15,6 +16,7 @@ add_library(sankan_cli OBJECT
   pull.c
   reply.c
   run.c
+  serve.c
   session.c
   statistics.c
   template.c
@@ -24,7 +26,8 @@ add_library(sankan_cli OBJECT
 # Linked without its include folders: the commands may see only sankan.h.
 target_link_libraries(sankan_cli INTERFACE $<LINK_ONLY:sankan_core> $<$<PLATFORM_ID:Darwin>:iconv>)
 target_include_directories(sankan_cli PUBLIC ${PROJECT_SOURCE_DIR}/include)
-sankan_link_packages(sankan_cli json-c libedit)
+target_link_libraries(sankan_cli PUBLIC sankan_server)
+sankan_link_packages(sankan_cli json-c libcrypto libedit)
 
 add_executable(sankan published.c)
 target_link_libraries(sankan PRIVATE sankan_cli)

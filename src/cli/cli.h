@@ -35,6 +35,15 @@ typedef struct {
     size_t count;
 } cli_biases;
 
+typedef struct {
+    const char *host, *alias, *key_path, *slot_folder;
+    size_t port, idle_seconds, max_pending, pending_ms, kv_capacity;
+    int32_t n_streams, cache_mib;
+    cli_words keys, origins, hosts;
+    bool no_key;
+    const char *high_effort, *reasoning_format, *preserve_thinking;
+} cli_serving;
+
 /* The command line. options.c says what each is for. */
 typedef struct {
     const char *argument; /* the one that is not an option */
@@ -44,9 +53,10 @@ typedef struct {
     sankan_request request;
     const char *prompt, *system_prompt, *thinking;
     const char *schema_path, *grammar_path;
-    bool raw, greedy, no_thinking;
+    bool raw, greedy, no_thinking, fixed_seed;
     cli_words stops;
     cli_biases biases;
+    cli_serving serving;
 
     const char *input_path, *output;
     bool json, decode, no_bos, no_specials, chat, no_warm_up;
@@ -83,6 +93,7 @@ typedef enum {
     CLI_LOGITS = 1 << 6,
     CLI_TOKENIZE = 1 << 7,
     CLI_TEMPLATE = 1 << 8,
+    CLI_SERVE = 1 << 9,
 } cli_command_id;
 
 typedef struct {
@@ -93,6 +104,7 @@ typedef struct {
 } cli_command;
 
 int cli_run(cli_session *session);
+int cli_serve(cli_session *session);
 int cli_pull(cli_session *session);
 int cli_inspect(cli_session *session);
 int cli_check(cli_session *session);

@@ -6,6 +6,8 @@
 
 static const cli_command COMMANDS[] = {
     {"run", CLI_RUN, cli_run, MODEL " [-p PROMPT]", "Answer a prompt, or chat in the terminal"},
+    {"serve", CLI_SERVE, cli_serve, MODEL " [--port N]",
+     "Serve the OpenAI, Anthropic and llama-server APIs"},
     {"pull", CLI_PULL, cli_pull, "REPO[:TAG]", "Download a model, and print its path"},
     {"inspect", CLI_INSPECT, cli_inspect, MODEL " [--json]",
      "Describe a model and the memory it needs"},
@@ -67,14 +69,24 @@ static int dispatch(const char *word, int n_arguments, char **arguments)
     return run_command(nearest, n_arguments, arguments);
 }
 
+/* Launchers that were written for these servers run a link to us. */
+static bool stands_in_for_a_server(const char *path)
+{
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    return !strcmp(name, "llama-server") || !strcmp(name, "ninfer-serve");
+}
+
 int main(int argc, char **argv)
 {
     setvbuf(stderr, NULL, _IOLBF, 0);
-    if (argc < 2) {
+    bool serves =
+        argc && stands_in_for_a_server(argv[0]) && !(argv[1] && !strcmp(argv[1], "--version"));
+    if (argc < 2 && !serves) {
         print_commands(stderr);
         return CLI_BAD_USAGE;
     }
-    int status = dispatch(argv[1], argc - 2, argv + 2);
+    int status =
+        serves ? dispatch("serve", argc - 1, argv + 1) : dispatch(argv[1], argc - 2, argv + 2);
     if (!status && (fflush(stdout) || ferror(stdout)))
         return cli_fail("cannot write the output: %s", strerror(errno));
     return status;

@@ -15,22 +15,25 @@ size_t cli_edit_distance(const char *a, const char *b);
 
 typedef enum {
     CLI_SWITCH,     /* bool */
+    CLI_PRESET,     /* const char *, which becomes `choices` */
     CLI_WORD,       /* const char *, one of `choices` if there are any */
     CLI_WORDS,      /* cli_words: one more each time */
-    CLI_NUMBER,     /* size_t */
+    CLI_NUMBER,     /* size_t; any of `choices` is 0 */
     CLI_NUMBERS,    /* cli_numbers, between commas */
     CLI_INTEGER,    /* int32_t */
     CLI_REAL,       /* float */
-    CLI_SEED,       /* uint64_t */
+    CLI_SEED,       /* cli_settings */
     CLI_BYTE_SIZE,  /* size_t, with a unit */
     CLI_GPU_LAYERS, /* sankan_engine_options */
     CLI_BIAS,       /* cli_biases: one more each time */
-    CLI_IGNORED,    /* another program's option that has no meaning here */
+    CLI_IGNORED,    /* another program's option that has no meaning here; `choices` says why */
 } cli_value_kind;
 
 typedef struct {
     const char *names[5];
-    const char *value; /* its name in the help, or NULL when it takes none */
+    /* Its name in the help, or NULL when it takes none. One in brackets may be left out, and is
+     * then "*". */
+    const char *value;
     unsigned commands;
     cli_value_kind kind;
     size_t offset; /* in cli_settings */
@@ -41,3 +44,10 @@ typedef struct {
 
 /* Ends with an entry that has no commands. */
 extern const cli_option CLI_OPTIONS[];
+
+/* llama-server's environment variables, each with the option that it stands in for in `serve`.
+ * Ends with NULLs. */
+extern const char *const CLI_VARIABLES[][2];
+
+/* What holds where no option is given. */
+cli_settings cli_default_settings(void);

@@ -78,9 +78,11 @@ static bool parse_byte_size(const char *text, size_t *size)
     return true;
 }
 
-static bool parse_seed(const char *text, uint64_t *seed)
+static bool parse_seed(const char *text, cli_settings *settings)
 {
-    if (strcmp(text, "-1") == 0) {
+    uint64_t *seed = &settings->request.seed;
+    settings->fixed_seed = strcmp(text, "-1") != 0;
+    if (!settings->fixed_seed) {
         *seed = sankan_default_request().seed;
         return true;
     }
@@ -113,6 +115,8 @@ static bool is_a_choice(const char *choices, const char *word)
 static bool parse_scalar(const cli_option *option, const char *text, void *field)
 {
     double number;
+    if (option->kind == CLI_NUMBER && option->choices && is_a_choice(option->choices, text))
+        text = "0";
     if (!scan_number(option, &text, &number) || *text) return false;
     if (option->kind == CLI_REAL)
         *(float *)field = (float)number;
@@ -129,6 +133,7 @@ static bool parse_value(const cli_option *option, const char *text, void *field)
     sankan_engine_options *engine = field;
     switch (option->kind) {
     case CLI_SWITCH: return *(bool *)field = true;
+    case CLI_PRESET: *(const char **)field = option->choices; break;
     case CLI_WORD:
         *(const char **)field = text;
         return !option->choices || is_a_choice(option->choices, text);
@@ -161,8 +166,20 @@ static int refuse_value(const cli_option *option, const char *name, const char *
                          option->least, option->most);
 }
 
-/* Takes the option at *at, and its value. */
-static int parse_option(const cli_command *command, char ***at, char **end, cli_settings *settings)
+static int take_value(const cli_option *option, const char *name, const char *value,
+                      cli_settings *settings)
+{
+    if (option->kind == CLI_IGNORED)
+        cli_log("%s %s", name,
+                option->choices ? option->choices : "is not needed, and does nothing");
+    return parse_value(option, value, (char *)settings + option->offset)
+               ? 0
+               : refuse_value(option, name, value);
+}
+
+/* Takes the option at *at, and its value. `given` marks the settings that have been, by offset. */
+static int parse_option(const cli_command *command, char ***at, char **end, cli_settings *settings,
+                        bool *given)
 {
     char word[MAX_COMPARED];
     const char *value = strchr(**at, '='), *name = NULL;
@@ -172,28 +189,46 @@ static int parse_option(const cli_command *command, char ***at, char **end, cli_
         return cli_bad_usage("%s has no option %s; did you mean %s?", command->name, word, name);
 
     if (value && !option->value) return cli_bad_usage("%s takes no value", name);
-    if (!value && option->value && *at + 1 == end)
+    bool last = *at + 1 == end, optional = option->value && *option->value == '[';
+    if (value)
+        value++;
+    else if (!option->value || (optional && (last || *(*at)[1] == '-')))
+        value = "*";
+    else if (last)
         return cli_bad_usage("%s needs a value: %s %s", name, name, option->value);
-    value = value ? value + 1 : option->value ? *++*at : "";
-    if (option->kind == CLI_IGNORED) cli_log("%s is not needed, and does nothing", name);
-    return parse_value(option, value, (char *)settings + option->offset)
-               ? 0
-               : refuse_value(option, name, value);
+    else
+        value = *++*at;
+    given[option->offset] = true;
+    return take_value(option, name, value, settings);
+}
+
+static int parse_variables(cli_settings *settings, bool *given)
+{
+    if (settings->argument || settings->model_path || settings->hub_name)
+        given[offsetof(cli_settings, model_path)] = given[offsetof(cli_settings, hub_name)] = true;
+    for (size_t i = 0; CLI_VARIABLES[i][0]; i++) {
+        const char *value = getenv(CLI_VARIABLES[i][0]), *name;
+        const cli_option *option = nearest_option(CLI_SERVE, CLI_VARIABLES[i][1], &name);
+        if (value && *value && option && !given[option->offset])
+            CLI_TRY(take_value(option, CLI_VARIABLES[i][0], value, settings));
+    }
+    return 0;
 }
 
 int cli_parse(const cli_command *command, int n_arguments, char **arguments, cli_settings *settings)
 {
-    *settings = (cli_settings){.request = sankan_default_request()};
+    *settings = cli_default_settings();
+    bool given[sizeof *settings] = {0};
     for (char **at = arguments, **end = arguments + n_arguments; at < end; at++) {
         if ((*at)[0] == '-' && (*at)[1])
-            CLI_TRY(parse_option(command, &at, end, settings));
+            CLI_TRY(parse_option(command, &at, end, settings, given));
         else if (settings->argument)
             return cli_bad_usage("unexpected argument '%s'; usage: sankan %s %s", *at,
                                  command->name, command->usage);
         else
             settings->argument = *at;
     }
-    return 0;
+    return command->id == CLI_SERVE ? parse_variables(settings, given) : 0;
 }
 
 void cli_print_help(const cli_command *command)

@@ -47,9 +47,11 @@ void cli_log(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    flockfile(stderr);
     fputs("sankan: ", stderr);
     write_defused(stderr, line, strlen(line), "");
     fputc('\n', stderr);
+    funlockfile(stderr);
 }
 
 cli_size_text cli_size(uint64_t bytes)

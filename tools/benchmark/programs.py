@@ -33,16 +33,19 @@ class Model:
     shape: str
     packing: str = "PTQ1_0"
     rotated: bool = True  # if the shape is; other engines ignore the rotation
+    sizes: tuple[tuple[str, int], ...] = ()  # options of make_model.py that change the shape
 
     def file(self, folder: Path) -> Path:
         """Generates the model on first use."""
-        path = folder / f"{self.shape}-{self.packing}{'' if self.rotated else '-unrotated'}.gguf"
+        name = self.shape + "".join(f"-{option}{size}" for option, size in self.sizes)
+        path = folder / f"{name}-{self.packing}{'' if self.rotated else '-unrotated'}.gguf"
         if not path.exists():
             print(f"Generating {path}", file=sys.stderr)
             folder.mkdir(parents=True, exist_ok=True)
             part = path.with_suffix(".part")
             options = ["--shape", self.shape, "--type", self.packing]
             options += [] if self.rotated else ["--hadamard-block", "0"]
+            options += [f"--{option}={size}" for option, size in self.sizes]
             run(sys.executable, MAKE_MODEL, part, *options)
             part.replace(path)
         return path

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from .programs import Model, Peer, Setup, Test
+from .serving import ROOT, serving, time_cached_turn
 
 # The ternary weights at 1.75 bits, the other weights, and the recurrent state read and written.
 BYTES_PER_27B_TOKEN = 5.96e9
@@ -113,6 +114,26 @@ def avx2(bench: Bench) -> Iterator[Figure]:
     yield from bench.race(SMALL, {Test(prompt=512): 1, Test(steps=64): 1}, avx2=True)[1]
 
 
+def serve(bench: Bench) -> Iterator[Figure]:
+    (direct,) = bench.setup.time_sankan(SMALL, [Test(steps=128)], "auto").values()
+    with serving(bench.setup, SMALL) as server:
+        server.decode_rate(4, 8)
+        one, four = server.decode_rate(1, 128), server.decode_rate(4, 128)
+    yield Figure("1.7b, decode over HTTP", "sankan bench", one, direct, "tokens/s", 0.97)
+    yield Figure("1.7b, four streams over HTTP", "one stream", four, one, "tokens/s", 2.5)
+
+
+def serve_cached(bench: Bench) -> Iterator[Figure]:
+    """The 27b's vocabulary on the least of layers, so that the time is nearly all overhead."""
+    sizes = {"vocab": 248320, "embd": 256, "ffn": 256}
+    sizes |= dict.fromkeys(["heads", "kv-heads", "k-heads", "v-heads"], 1)
+    model = Model("tiny", rotated=False, sizes=tuple(sizes.items()))
+    template = ROOT / "tests/chat_template.jinja"
+    with serving(bench.setup, model, "-c", 131072, "--chat-template-file", template) as server:
+        taken = 1e3 * time_cached_turn(server, 100_000)
+    yield Figure("first token after 100,000 cached", "the target", taken, 100, "ms", at_most=1)
+
+
 SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "27b-prefill": prefill_27b,
     "27b-decode": decode_27b,
@@ -123,4 +144,6 @@ SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "one-bit": one_bit,
     "packings": packings,
     "avx2": avx2,
+    "serve": serve,
+    "serve-cached": serve_cached,
 }

@@ -1,0 +1,56 @@
+#include "store.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static sv_stored *find(sv_store *store, const char *id)
+{
+    for (size_t i = 0; i < store->count; i++)
+        if (strcmp(store->entries[i].id.text, id) == 0) return &store->entries[i];
+    return NULL;
+}
+
+static void drop(sv_store *store, sv_stored *entry)
+{
+    free(entry->json);
+    store->size -= entry->size;
+    store->count--;
+    memmove(entry, entry + 1, (size_t)(store->entries + store->count - entry) * sizeof *entry);
+}
+
+void sv_store_put(sv_store *store, sv_id id, const sv_text *json)
+{
+    size_t size = sv_size(json);
+    char *copy = size <= SV_MAX_STORED_SIZE && !*json->failed ? strdup(sv_data(json)) : NULL;
+    if (!copy) return;
+    pthread_mutex_lock(&store->lock);
+    while (store->count == SV_MAX_STORED || store->size + size > SV_MAX_STORED_SIZE)
+        drop(store, store->entries);
+    store->entries[store->count++] = (sv_stored){id, copy, size};
+    store->size += size;
+    pthread_mutex_unlock(&store->lock);
+}
+
+json_object *sv_store_get(sv_store *store, const char *id)
+{
+    pthread_mutex_lock(&store->lock);
+    const sv_stored *entry = find(store, id);
+    json_object *value = entry ? sv_parse(entry->json, entry->size, NULL) : NULL;
+    pthread_mutex_unlock(&store->lock);
+    return value;
+}
+
+bool sv_store_remove(sv_store *store, const char *id)
+{
+    pthread_mutex_lock(&store->lock);
+    sv_stored *entry = find(store, id);
+    if (entry) drop(store, entry);
+    pthread_mutex_unlock(&store->lock);
+    return entry;
+}
+
+void sv_store_free(sv_store *store)
+{
+    for (size_t i = 0; i < store->count; i++) free(store->entries[i].json);
+    pthread_mutex_destroy(&store->lock);
+}

@@ -1,0 +1,166 @@
+#include "text.h"
+
+#include <math.h>
+#include <openssl/rand.h>
+#include <printbuf.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <utf8proc.h>
+
+const char *sv_data(const sv_text *text)
+{
+    return text->bytes ? text->bytes->buf : "";
+}
+
+size_t sv_size(const sv_text *text)
+{
+    return text->bytes ? (size_t)text->bytes->bpos : 0;
+}
+
+void sv_append(sv_text *text, const void *bytes, size_t size)
+{
+    if (!size) return;
+    if (!text->bytes) text->bytes = printbuf_new();
+    if (!text->bytes || size > INT32_MAX || printbuf_memappend(text->bytes, bytes, (int)size) < 0)
+        *text->failed = true;
+}
+
+void sv_append_string(sv_text *text, const char *string)
+{
+    sv_append(text, string, strlen(string));
+}
+
+void sv_append_value(sv_text *text, json_object *string)
+{
+    size_t size = (size_t)json_object_get_string_len(string);
+    if (size) sv_append(text, json_object_get_string(string), size);
+}
+
+void sv_clear(sv_text *text)
+{
+    printbuf_free(text->bytes);
+    text->bytes = NULL;
+}
+
+/* A token can be part of a character, and a message can be cut inside one. */
+static void append_valid(sv_text *text, const char *bytes, size_t size)
+{
+    size_t start = 0;
+    for (size_t at = 0; at < size;) {
+        int32_t character;
+        const uint8_t *next = (const uint8_t *)bytes + at;
+        ssize_t length = *next < 0x80 ? 1 : utf8proc_iterate(next, size - at, &character);
+        if (length > 0) {
+            at += (size_t)length;
+            continue;
+        }
+        sv_append(text, bytes + start, at - start);
+        sv_append_string(text, "\xef\xbf\xbd");
+        start = ++at;
+    }
+    sv_append(text, bytes + start, size - start);
+}
+
+static void write_value(sv_text *text, json_object *value)
+{
+    size_t size;
+    const char *json = json_object_to_json_string_length(
+        value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &size);
+    if (json)
+        append_valid(text, json, size);
+    else
+        *text->failed = true;
+}
+
+static void write_string(sv_text *text, const char *bytes, int size)
+{
+    json_object *string = bytes ? json_object_new_string_len(bytes, size) : NULL;
+    if (bytes && !string) *text->failed = true;
+    write_value(text, string);
+    json_object_put(string);
+}
+
+/* Writes one argument, and returns the rest of the pattern. */
+static const char *convert(sv_text *text, const char *conversion, va_list *arguments)
+{
+    char digits[32] = "";
+    switch (*conversion) {
+    case 's': {
+        const char *string = va_arg(*arguments, const char *);
+        write_string(text, string, string ? (int)strlen(string) : 0);
+        break;
+    }
+    case '.': {
+        int size = va_arg(*arguments, int);
+        write_string(text, va_arg(*arguments, const char *), size);
+        break;
+    }
+    case 'g': {
+        double real = va_arg(*arguments, double);
+        snprintf(digits, sizeof digits, isfinite(real) ? "%.7g" : "null", real);
+        break;
+    }
+    case '-': sv_append_string(text, va_arg(*arguments, const char *)); break;
+    case 'p': write_value(text, va_arg(*arguments, json_object *)); break;
+    case 'd': snprintf(digits, sizeof digits, "%d", va_arg(*arguments, int)); break;
+    case 'z': snprintf(digits, sizeof digits, "%zu", va_arg(*arguments, size_t)); break;
+    default: sv_append_string(text, va_arg(*arguments, int) ? "true" : "false");
+    }
+    sv_append_string(text, digits);
+    return conversion + strspn(conversion, ".*-z") + 1;
+}
+
+void sv_json(sv_text *text, const char *pattern, ...)
+{
+    size_t size = sv_size(text);
+    if (size && !strchr("[{: ", sv_data(text)[size - 1]) && !strchr("]}", *pattern))
+        sv_append_string(text, ",");
+    va_list arguments;
+    va_start(arguments, pattern);
+    while (*pattern) {
+        size_t plain = strcspn(pattern, "'%");
+        sv_append(text, pattern, plain);
+        pattern += plain;
+        if (*pattern == '%') {
+            pattern = convert(text, pattern + 1, &arguments);
+        } else if (*pattern) {
+            sv_append_string(text, "\"");
+            pattern++;
+        }
+    }
+    va_end(arguments);
+}
+
+json_object *sv_parse(const char *data, size_t size, const char **fault)
+{
+    json_tokener *tokener = json_tokener_new_ex(SV_MAX_JSON_DEPTH);
+    json_object *value = NULL;
+    const char *why = "out of memory";
+    if (tokener) {
+        json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
+        value = json_tokener_parse_ex(tokener, data, (int)size);
+        enum json_tokener_error error = json_tokener_get_error(tokener);
+        bool nests = json_object_is_type(value, json_type_object) ||
+                     json_object_is_type(value, json_type_array);
+        why = error == json_tokener_continue               ? "it ends too soon"
+              : error                                      ? json_tokener_error_desc(error)
+              : json_tokener_get_parse_end(tokener) < size ? "there is text after it"
+              : !nests                                     ? "it is a bare value"
+                                                           : NULL;
+        json_tokener_free(tokener);
+    }
+    if (fault) *fault = why;
+    if (!why) return value;
+    json_object_put(value);
+    return NULL;
+}
+
+sv_id sv_new_id(const char *prefix, bool *failed)
+{
+    unsigned long long bits[2] = {0};
+    if (RAND_bytes((unsigned char *)bits, sizeof bits) != 1) *failed = true;
+    sv_id id;
+    snprintf(id.text, sizeof id.text, "%s%016llx%016llx", prefix, bits[0], bits[1]);
+    return id;
+}

@@ -1,0 +1,48 @@
+/* Growable text, and JSON written into it from patterns that look like the result. */
+#pragma once
+
+#include <json.h>
+#include <stdbool.h>
+
+#define SV_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define SV_PRINTF(n) __attribute__((format(printf, n, (n) + 1)))
+
+/* Starts empty, with only `failed` set. The texts of one request share that flag, so a lack of
+ * memory is checked for once, before anything is used or sent. */
+typedef struct {
+    bool *failed;
+    struct printbuf *bytes;
+} sv_text;
+
+const char *sv_data(const sv_text *text); /* terminated */
+size_t sv_size(const sv_text *text);
+/* The arguments for "%.*s". */
+#define SV_SPAN(text) (int)sv_size(text), sv_data(text)
+
+void sv_append(sv_text *text, const void *bytes, size_t size);
+void sv_append_string(sv_text *text, const char *string);
+/* The bytes of a JSON string, or nothing for any other value. */
+void sv_append_value(sv_text *text, json_object *string);
+/* Leaves the text empty and usable. */
+void sv_clear(sv_text *text);
+
+/* Appends JSON, after a comma if one is due. In the pattern, ' stands for ", and:
+ *   %s  %.*s     a string, in which bad UTF-8 becomes U+FFFD; NULL is null
+ *   %-s          text that is JSON already
+ *   %p           a json_object
+ *   %d  %zu  %g  numbers
+ *   %i           true or false */
+void sv_json(sv_text *text, const char *pattern, ...) SV_PRINTF(2);
+
+enum { SV_MAX_JSON_DEPTH = 64 };
+
+/* One strict JSON object or array, for json_object_put. Otherwise NULL, and `*fault`, if asked
+ * for, says why. */
+json_object *sv_parse(const char *data, size_t size, const char **fault);
+
+typedef struct {
+    char text[48];
+} sv_id;
+
+/* The prefix and 128 random bits, so that ids neither repeat after a restart nor can be guessed. */
+sv_id sv_new_id(const char *prefix, bool *failed);
