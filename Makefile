@@ -17,7 +17,7 @@ ARM := $(BUILD)-arm
 # Between them: ternary and 1-bit weights, rotated and not, DeltaNet, and deep attention.
 ARM_CASES := hybrid-q2-legacy unrotated-q1 dense-tq1
 ARM_SANKAN := qemu-aarch64 -cpu max -L $(ARM)/root $(ARM)/sankan
-ARM_TESTS := test_attention test_deltanet test_best
+ARM_TESTS := test_project test_attention test_deltanet test_best
 PYTEST = SANKAN_BUILD=$(BUILD) $(VENV)/bin/pytest -q
 C_FILES = $(shell find include src tests tools -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \
 	-o -name '*.cpp')
@@ -54,7 +54,7 @@ test-native: test-programs $(VENV)/requirements.txt
 test-arm: $(VENV)/requirements.txt
 ifeq ($(shell uname -m)$(shell grep -sx ID=debian /etc/os-release),x86_64ID=debian)
 	@scripts/install-packages build arm
-	@test -d $(ARM)/root || scripts/arm-libraries $(ARM)/root
+	@cmp -s scripts/install-packages $(ARM)/root/list || scripts/arm-libraries $(ARM)/root
 	CMAKE_GENERATOR=Ninja cmake -S . -B $(ARM) --log-level=WARNING --toolchain scripts/arm.cmake \
 		$(OPTIONS) -DSANKAN_TESTS=ON
 	cmake --build $(ARM) -j $(JOBS) --target sankan $(ARM_TESTS)
