@@ -56,36 +56,31 @@ static sk_cpu_matrix describe(const cpu_backend *cpu, sk_form form, const sk_ten
     return (sk_cpu_matrix){
         .base = {tensor->n_rows, tensor->n_cols, tensor->rotated},
         .layout = layout,
-        .strip_size = tensor->n_cols / layout->encoding->unit * layout->cell_size,
         .scale = tensor->scale,
     };
-}
-
-static size_t strips_size(const sk_cpu_matrix *matrix)
-{
-    return sk_div_up(matrix->base.n_rows, matrix->layout->strip_rows) * matrix->strip_size;
 }
 
 static size_t matrix_size(const sk_backend *backend, sk_form form, const sk_tensor *tensor)
 {
     sk_cpu_matrix matrix =
         describe((const cpu_backend *)backend, usable_form(form, tensor), tensor);
-    return strips_size(&matrix);
+    return sk_cpu_matrix_size(&matrix);
 }
 
 static void pack_strip(void *context, const sk_decoded_rows *rows)
 {
     const sk_cpu_matrix *matrix = context;
-    size_t strip = rows->first_row / matrix->layout->strip_rows;
-    matrix->layout->pack(matrix->strips + strip * matrix->strip_size, rows, matrix->base.n_cols);
+    size_t stride;
+    char *cells = sk_cpu_matrix_strip(matrix, rows->first_row, &stride);
+    matrix->layout->pack(cells, stride, rows, matrix->base.n_cols);
 }
 
 static sankan_status load_as(cpu_backend *cpu, const sk_tensor *tensor, sk_form form,
                              sk_cpu_matrix *matrix, bool *wider, sankan_error *err)
 {
     *matrix = describe(cpu, form, tensor);
-    matrix->strips = sk_arena_alloc(&cpu->weights, strips_size(matrix));
-    if (!matrix->strips) return sk_out_of_memory(err);
+    matrix->cells = sk_arena_alloc(&cpu->weights, sk_cpu_matrix_size(matrix));
+    if (!matrix->cells) return sk_out_of_memory(err);
     return sk_load_rows(cpu->pool, tensor, form, matrix->layout->strip_rows, pack_strip, matrix,
                         wider, err);
 }
@@ -104,7 +99,7 @@ static sankan_status load_matrix(sk_backend *backend, const sk_tensor *tensor,
     sk_form form = usable_form(sk_packing_form(tensor->packing), tensor);
     SK_TRY(load_as(cpu, tensor, form, matrix, &wider, err));
     if (wider) {
-        sk_arena_undo(&cpu->weights, matrix->strips);
+        sk_arena_undo(&cpu->weights, matrix->cells);
         SK_TRY(load_as(cpu, tensor, SK_FORM_BLOCKS, matrix, &wider, err));
     }
     *loaded = &matrix->base;

@@ -87,31 +87,29 @@ SK_INLINE void sum_cell(size_t n, size_t bits, const char *cell, const char *rec
         }
 }
 
-SK_INLINE void multiply_pass(size_t n, size_t first, const sk_tile *given, size_t bits)
+SK_INLINE void multiply_cell(size_t n, size_t bits, sk_cell cell)
 {
-    sk_tile tile = *given;
-    for (size_t strip = 0; strip < tile.n_strips; strip++)
-        for (size_t unit = 0; unit < tile.n_units; unit++) {
-            const char *cell = tile.cells + strip * tile.strip_size + unit * SK_CELL_SIZE_OF(bits);
-            const char *records = tile.records + (unit * tile.n_tokens + first) * RECORD_SIZE(bits);
-            sk_ints sums[SK_PASS_TOKENS][SK_STRIP_VECTORS];
+    sk_ints sums[SK_PASS_TOKENS][SK_STRIP_VECTORS];
 #if defined(__ARM_FEATURE_MATMUL_INT8)
-            if (n >= MATMUL_TOKENS)
-                sum_cell_by_matmul(n, bits, cell, records, tile.lookahead, sums);
-            else
+    if (n >= MATMUL_TOKENS)
+        sum_cell_by_matmul(n, bits, cell.weights, cell.records, cell.lookahead, sums);
+    else
 #endif
-                sum_cell(n, bits, cell, records, tile.lookahead, sums);
+        sum_cell(n, bits, cell.weights, cell.records, cell.lookahead, sums);
+    SK_FENCE();
+    sk_prefetch(sk_cell_word(cell.weights, SK_WORDS_OF(bits), 0), cell.lookahead);
+    sk_floats scales[SK_STRIP_VECTORS];
+    SK_UNROLLED (v, SK_STRIP_VECTORS) scales[v] = sk_cell_scales(bits, cell.weights, v);
+    SK_UNROLLED (t, n) {
+        record_tail tail = tail_of(bits, cell.records + t * RECORD_SIZE(bits));
+        SK_UNROLLED (v, SK_STRIP_VECTORS)
+            sk_add_scaled(sk_sums_at(cell, t, v), sums[t][v] + tail.start, scales[v] * tail.scale);
+    }
+}
 
-            sk_prefetch(sk_cell_word(cell, SK_WORDS_OF(bits), 0), tile.lookahead);
-            sk_floats scales[SK_STRIP_VECTORS];
-            SK_UNROLLED (v, SK_STRIP_VECTORS) scales[v] = sk_cell_scales(bits, cell, v);
-            SK_UNROLLED (t, n) {
-                record_tail tail = tail_of(bits, records + t * RECORD_SIZE(bits));
-                SK_UNROLLED (v, SK_STRIP_VECTORS)
-                    sk_add_scaled(sk_sums_at(tile.sums + strip * SK_STRIP_ROWS, first + t, v),
-                                  sums[t][v] + tail.start, scales[v] * tail.scale);
-            }
-        }
+SK_INLINE void multiply(size_t bits, const sk_tile *tile)
+{
+    SK_MULTIPLY_TILE(tile, SK_CELL_SIZE_OF(bits), RECORD_SIZE(bits), multiply_cell, bits)
 }
 
 static void encode_groups(char *records, size_t stride, const float *x, size_t n_units)
@@ -126,17 +124,17 @@ static void encode_blocks(char *records, size_t stride, const float *x, size_t n
 
 static void multiply_binary(const sk_tile *tile)
 {
-    SK_FOR_PASSES(multiply_pass, tile, 1)
+    multiply(1, tile);
 }
 
 static void multiply_ternary(const sk_tile *tile)
 {
-    SK_FOR_PASSES(multiply_pass, tile, 2)
+    multiply(2, tile);
 }
 
 static void multiply_blocks(const sk_tile *tile)
 {
-    SK_FOR_PASSES(multiply_pass, tile, 8)
+    multiply(8, tile);
 }
 
 static const sk_encoding groups = {SK_GROUP, RECORD_SIZE(2), encode_groups};

@@ -26,7 +26,7 @@ SK_INLINE void store_weights(sk_packing type, void *to, sk_floats x)
     }
 }
 
-SK_INLINE void pack(sk_packing type, char *strip, const float *rows, size_t n_cols)
+SK_INLINE void pack(sk_packing type, char *cells, size_t stride, const float *rows, size_t n_cols)
 {
     for (size_t column = 0; column < n_cols; column += SK_LANES)
         for (size_t row = 0; row < SK_STRIP_ROWS; row += SK_LANES) {
@@ -34,38 +34,40 @@ SK_INLINE void pack(sk_packing type, char *strip, const float *rows, size_t n_co
             SK_UNROLLED (i, SK_LANES) square[i] = sk_load_ints(rows + (row + i) * n_cols + column);
             sk_transpose(square);
             SK_UNROLLED (i, SK_LANES) {
-                size_t at = (column + i) * SK_STRIP_ROWS + row;
-                store_weights(type, strip + at * weight_size(type), (sk_floats)square[i]);
+                char *cell = cells + column / UNIT * stride;
+                size_t at = (column % UNIT + i) * SK_STRIP_ROWS + row;
+                store_weights(type, cell + at * weight_size(type), (sk_floats)square[i]);
             }
         }
 }
 
-SK_INLINE void multiply_pass(size_t n, size_t first, const sk_tile *tile, sk_packing type)
+SK_INLINE void multiply_cell(size_t n, sk_packing type, sk_cell cell)
 {
     size_t vector_size = SK_LANES * weight_size(type);
-    for (size_t strip = 0; strip < tile->n_strips; strip++) {
-        const char *weights = tile->cells + strip * tile->strip_size;
-        float *out = sk_sums_at(tile->sums + strip * SK_STRIP_ROWS, first, 0);
-        sk_floats sums[SK_PASS_TOKENS][SK_STRIP_VECTORS];
-        SK_UNROLLED (t, n)
-            SK_UNROLLED (v, SK_STRIP_VECTORS) sums[t][v] = sk_load(sk_sums_at(out, t, v));
-        for (size_t unit = 0; unit < tile->n_units; unit++) {
-            const float *x = (const float *)tile->records + (unit * tile->n_tokens + first) * UNIT;
+    const char *weights = cell.weights;
+    const float *x = (const float *)cell.records;
+    sk_floats sums[SK_PASS_TOKENS][SK_STRIP_VECTORS];
+    SK_UNROLLED (t, n)
+        SK_UNROLLED (v, SK_STRIP_VECTORS) sums[t][v] = sk_load(sk_sums_at(cell, t, v));
 #pragma GCC unroll 2
-            for (size_t column = 0; column < UNIT; column++) {
-                sk_prefetch(weights, tile->lookahead);
-                sk_floats w[SK_STRIP_VECTORS];
-                SK_UNROLLED (v, SK_STRIP_VECTORS)
-                    w[v] = load_weights(type, weights + v * vector_size);
-                weights += SK_STRIP_VECTORS * vector_size;
-                SK_UNROLLED (t, n)
-                    SK_UNROLLED (v, SK_STRIP_VECTORS)
-                        sums[t][v] = sk_fma(w[v], sk_splat(x[t * UNIT + column]), sums[t][v]);
-            }
-        }
+    for (size_t column = 0; column < UNIT; column++) {
+        SK_UNROLLED (line, sk_div_up(SK_STRIP_VECTORS * vector_size, SK_CACHE_LINE))
+            sk_prefetch(weights + line * SK_CACHE_LINE, cell.lookahead);
+        sk_floats w[SK_STRIP_VECTORS];
+        SK_UNROLLED (v, SK_STRIP_VECTORS) w[v] = load_weights(type, weights + v * vector_size);
+        weights += SK_STRIP_VECTORS * vector_size;
         SK_UNROLLED (t, n)
-            SK_UNROLLED (v, SK_STRIP_VECTORS) sk_store(sk_sums_at(out, t, v), sums[t][v]);
+            SK_UNROLLED (v, SK_STRIP_VECTORS)
+                sums[t][v] = sk_fma(w[v], sk_splat(x[t * UNIT + column]), sums[t][v]);
     }
+    SK_UNROLLED (t, n)
+        SK_UNROLLED (v, SK_STRIP_VECTORS) sk_store(sk_sums_at(cell, t, v), sums[t][v]);
+}
+
+SK_INLINE void multiply(sk_packing type, const sk_tile *tile)
+{
+    SK_MULTIPLY_TILE(tile, CELL_WEIGHTS * weight_size(type), UNIT * sizeof(float), multiply_cell,
+                     type)
 }
 
 static void encode(char *records, size_t stride, const float *x, size_t n_units)
@@ -73,34 +75,34 @@ static void encode(char *records, size_t stride, const float *x, size_t n_units)
     sk_copy_units(UNIT, records, stride, x, n_units);
 }
 
-static void pack_f32(char *strip, const sk_decoded_rows *rows, size_t n_cols)
+static void pack_f32(char *cells, size_t stride, const sk_decoded_rows *rows, size_t n_cols)
 {
-    pack(SK_PACKING_F32, strip, rows->floats, n_cols);
+    pack(SK_PACKING_F32, cells, stride, rows->floats, n_cols);
 }
 
-static void pack_f16(char *strip, const sk_decoded_rows *rows, size_t n_cols)
+static void pack_f16(char *cells, size_t stride, const sk_decoded_rows *rows, size_t n_cols)
 {
-    pack(SK_PACKING_F16, strip, rows->floats, n_cols);
+    pack(SK_PACKING_F16, cells, stride, rows->floats, n_cols);
 }
 
-static void pack_bf16(char *strip, const sk_decoded_rows *rows, size_t n_cols)
+static void pack_bf16(char *cells, size_t stride, const sk_decoded_rows *rows, size_t n_cols)
 {
-    pack(SK_PACKING_BF16, strip, rows->floats, n_cols);
+    pack(SK_PACKING_BF16, cells, stride, rows->floats, n_cols);
 }
 
 static void multiply_f32(const sk_tile *tile)
 {
-    SK_FOR_PASSES(multiply_pass, tile, SK_PACKING_F32)
+    multiply(SK_PACKING_F32, tile);
 }
 
 static void multiply_f16(const sk_tile *tile)
 {
-    SK_FOR_PASSES(multiply_pass, tile, SK_PACKING_F16)
+    multiply(SK_PACKING_F16, tile);
 }
 
 static void multiply_bf16(const sk_tile *tile)
 {
-    SK_FOR_PASSES(multiply_pass, tile, SK_PACKING_BF16)
+    multiply(SK_PACKING_BF16, tile);
 }
 
 static const sk_encoding as_floats = {UNIT, UNIT * sizeof(float), encode};

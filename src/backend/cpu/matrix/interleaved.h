@@ -51,7 +51,8 @@ SK_INLINE sk_ints sk_row_words(size_t bits, const uint8_t *row, size_t first_wor
     return sk_load_ints(runs);
 }
 
-SK_INLINE void sk_interleave(size_t bits, char *strip, const sk_decoded_rows *rows, size_t n_cols)
+SK_INLINE void sk_interleave(size_t bits, char *cells, size_t stride, const sk_decoded_rows *rows,
+                             size_t n_cols)
 {
     size_t words = SK_WORDS_OF(bits), n_units = n_cols / SK_UNIT_OF(bits);
     for (size_t first = 0; first < n_units * words; first += SK_LANES)
@@ -62,27 +63,29 @@ SK_INLINE void sk_interleave(size_t bits, char *strip, const sk_decoded_rows *ro
                     sk_row_words(bits, rows->codes + (v * SK_LANES + i) * n_cols, first, n_cols);
             sk_transpose(square);
             for (size_t word = first; word < sk_min(first + SK_LANES, n_units * words); word++) {
-                char *cell = strip + word / words * SK_CELL_SIZE_OF(bits);
+                char *cell = cells + word / words * stride;
                 sk_store_ints((char *)sk_cell_word(cell, word % words, v), square[word - first]);
             }
         }
-    sk_pack_scales((char *)sk_cell_word(strip, words, 0), SK_CELL_SIZE_OF(bits), rows->scales,
-                   n_units);
+    sk_pack_scales((char *)sk_cell_word(cells, words, 0), stride, rows->scales, n_units);
 }
 
-static inline void sk_interleave_binary(char *strip, const sk_decoded_rows *rows, size_t n_cols)
+static inline void sk_interleave_binary(char *cells, size_t stride, const sk_decoded_rows *rows,
+                                        size_t n_cols)
 {
-    sk_interleave(1, strip, rows, n_cols);
+    sk_interleave(1, cells, stride, rows, n_cols);
 }
 
-static inline void sk_interleave_ternary(char *strip, const sk_decoded_rows *rows, size_t n_cols)
+static inline void sk_interleave_ternary(char *cells, size_t stride, const sk_decoded_rows *rows,
+                                         size_t n_cols)
 {
-    sk_interleave(2, strip, rows, n_cols);
+    sk_interleave(2, cells, stride, rows, n_cols);
 }
 
-static inline void sk_interleave_blocks(char *strip, const sk_decoded_rows *rows, size_t n_cols)
+static inline void sk_interleave_blocks(char *cells, size_t stride, const sk_decoded_rows *rows,
+                                        size_t n_cols)
 {
-    sk_interleave(8, strip, rows, n_cols);
+    sk_interleave(8, cells, stride, rows, n_cols);
 }
 
 #define SK_INTERLEAVED_LAYOUTS(groups, blocks, by_binary, by_ternary, by_blocks)                   \

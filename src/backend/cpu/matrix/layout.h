@@ -2,17 +2,20 @@
  *
  * Here a "row" is a matrix's and a "token" is a row of activations. Columns come in units. A
  * token's unit is encoded as a record; a unit of a strip of rows is stored as a cell. A matrix is
- * its strips in order, and a strip its cells. Each vector lane is one row, which adds up its units
- * in order: that is why no way of cutting up the work can change a result. */
+ * panels of several strips, and a panel has its cells by unit, then by strip: the weights are read
+ * as one stream, and a record is used several times while it is in the first cache.
+ *
+ * Each vector lane is one row, which adds up its units in order. That is why no way of cutting up
+ * the work can change a result. */
 #pragma once
 
 #include "backend/load.h"
 
 enum {
-    SK_BUNDLE = 12,    /* the most tokens in a tile */
+    SK_BUNDLE = 10,    /* the most tokens in a tile */
     SK_ROW_GRAIN = 32, /* a multiple of every layout's strip */
-    SK_TILE_ROWS = 512,
-    SK_SUMS_STRIDE = SK_TILE_ROWS + 16, /* off a power of two, to spread over the cache's sets */
+    SK_PANEL_ROWS = 256,
+    SK_SUMS_STRIDE = SK_PANEL_ROWS + 16, /* off a power of two, to spread over the cache's sets */
 };
 
 typedef struct {
@@ -21,10 +24,10 @@ typedef struct {
     void (*encode)(char *records, size_t stride, const float *x, size_t n_units);
 } sk_encoding;
 
-/* Some units of some strips, times a bundle of tokens. */
+/* Some units of some of a panel's strips, times a bundle of tokens. */
 typedef struct {
     const char *cells; /* the first strip's first unit */
-    size_t strip_size, n_strips, n_units;
+    size_t unit_stride, n_strips, n_units;
     const char *records; /* by unit, then by token */
     size_t n_tokens;
     float *sums; /* added to; tokens are SK_SUMS_STRIDE apart */
@@ -35,7 +38,8 @@ typedef struct {
 typedef struct {
     const sk_encoding *encoding;
     size_t strip_rows, cell_size;
-    void (*pack)(char *strip, const sk_decoded_rows *rows, size_t n_cols);
+    /* Writes the cells of one strip, `stride` bytes apart. */
+    void (*pack)(char *cells, size_t stride, const sk_decoded_rows *rows, size_t n_cols);
     void (*multiply)(const sk_tile *tile);
 } sk_layout;
 

@@ -6,8 +6,8 @@ enum {
     TASKS_PER_THREAD = 8,
     MAX_RECORD_BYTES_PER_COLUMN = 6,
     ROUND_RECORDS_SIZE = 12 << 20, /* encoded at once: these should stay in the last-level cache */
-    TILE_RECORDS_SIZE = 36 << 10,  /* and these in the first */
-    STREAM_LOOKAHEAD = 4096,
+    TILE_CELLS_SIZE = 320 << 10,   /* and these in the second */
+    LOOKAHEAD = 4096,
     SUMS_FLOATS = TASK_TOKENS * SK_SUMS_STRIDE,
 };
 
@@ -32,6 +32,26 @@ typedef struct {
     size_t piece_cols, n_pieces;
     size_t task_rows, task_tokens, n_token_runs;
 } job;
+
+static size_t strips_size(const sk_cpu_matrix *matrix, size_t n_rows, size_t n_cols)
+{
+    const sk_layout *layout = matrix->layout;
+    return sk_div_up(n_rows, layout->strip_rows) * (n_cols / layout->encoding->unit) *
+           layout->cell_size;
+}
+
+size_t sk_cpu_matrix_size(const sk_cpu_matrix *matrix)
+{
+    return strips_size(matrix, matrix->base.n_rows, matrix->base.n_cols);
+}
+
+char *sk_cpu_matrix_strip(const sk_cpu_matrix *matrix, size_t row, size_t *stride)
+{
+    size_t panel = row / SK_PANEL_ROWS * SK_PANEL_ROWS, unit = matrix->layout->encoding->unit;
+    *stride = strips_size(matrix, sk_min(SK_PANEL_ROWS, matrix->base.n_rows - panel), unit);
+    return matrix->cells + strips_size(matrix, panel, matrix->base.n_cols) +
+           strips_size(matrix, row - panel, unit);
+}
 
 static size_t thread_floats(const sk_step_limits *limits)
 {
@@ -105,23 +125,27 @@ static void multiply_block(const job *j, size_t part, block b, float *sums)
     const sk_layout *layout = matrix->layout;
     const input *in = j->input_of[part];
     size_t n_units = j->n_cols / in->encoding->unit;
-    size_t unit_size = sk_min(b.n_tokens, SK_BUNDLE) * in->encoding->record_size;
-    size_t tile_units = b.n_tokens <= 4 ? n_units : TILE_RECORDS_SIZE / unit_size;
-    const char *strips = matrix->strips + b.first_row / layout->strip_rows * matrix->strip_size;
+    size_t stride, n_strips = sk_div_up(b.n_rows, layout->strip_rows);
+    const char *cells = sk_cpu_matrix_strip(matrix, b.first_row, &stride);
+    size_t tile_units =
+        b.n_tokens <= SK_BUNDLE ? n_units : TILE_CELLS_SIZE / (n_strips * layout->cell_size);
+    bool whole_panel = n_strips * layout->cell_size == stride;
 
     for (size_t t = 0; t < b.n_tokens; t++)
         memset(sums + t * SK_SUMS_STRIDE, 0, sk_round_up(b.n_rows, SK_ROW_GRAIN) * sizeof(float));
     for (size_t unit = 0; unit < n_units; unit += tile_units)
         for (size_t t = 0; t < b.n_tokens; t += SK_BUNDLE)
             layout->multiply(&(sk_tile){
-                .cells = strips + unit * layout->cell_size,
-                .strip_size = matrix->strip_size,
-                .n_strips = sk_div_up(b.n_rows, layout->strip_rows),
+                .cells = cells + unit * stride,
+                .unit_stride = stride,
+                .n_strips = n_strips,
                 .n_units = sk_min(tile_units, n_units - unit),
                 .records = record_at(j, in, b.first_token + t, unit),
                 .n_tokens = bundle_tokens(j, b.first_token + t),
                 .sums = sums + t * SK_SUMS_STRIDE,
-                .lookahead = tile_units >= n_units ? STREAM_LOOKAHEAD : matrix->strip_size,
+                .lookahead = whole_panel
+                                 ? LOOKAHEAD
+                                 : stride * sk_div_up(LOOKAHEAD, n_strips * layout->cell_size),
             });
 }
 
@@ -199,12 +223,14 @@ static void multiply(job *j)
     size_t n_rows = 0, wanted = j->n_threads * TASKS_PER_THREAD;
     for (size_t i = 0; i < j->n_outputs; i++) n_rows += matrix_of(j, i)->base.n_rows;
     /* For more tasks, take fewer tokens before fewer rows: cells are far smaller than records. */
-    size_t token_runs = sk_div_up(wanted, sk_div_up(n_rows, SK_TILE_ROWS));
+    size_t token_runs = sk_div_up(wanted, sk_div_up(n_rows, SK_PANEL_ROWS));
     size_t tokens = sk_round_up(sk_div_up(j->n_tokens, token_runs), 2 * SK_BUNDLE);
     j->task_tokens = even_run(j->n_tokens, sk_min(tokens, TASK_TOKENS), SK_BUNDLE);
     j->n_token_runs = sk_div_up(j->n_tokens, j->task_tokens);
-    size_t rows = sk_div_up(n_rows, sk_div_up(wanted, j->n_token_runs));
-    j->task_rows = sk_min(sk_round_up(rows, SK_ROW_GRAIN), SK_TILE_ROWS);
+    j->task_rows = SK_PANEL_ROWS;
+    while (j->task_rows > SK_ROW_GRAIN &&
+           n_rows / j->task_rows * j->n_token_runs < 2 * j->n_threads)
+        j->task_rows /= 2;
 
     size_t n_runs = 0;
     for (size_t i = 0; i < j->n_outputs; i++) n_runs += row_runs(j, i);

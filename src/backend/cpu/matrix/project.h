@@ -7,10 +7,14 @@
 typedef struct {
     sk_matrix base;
     const sk_layout *layout;
-    size_t strip_size;
     float scale;
-    char *strips;
+    char *cells;
 } sk_cpu_matrix;
+
+size_t sk_cpu_matrix_size(const sk_cpu_matrix *matrix);
+
+/* The first cell of the strip that starts at `row`, and the distance to its next. */
+char *sk_cpu_matrix_strip(const sk_cpu_matrix *matrix, size_t row, size_t *stride);
 
 /* What a projection borrows from the back end. */
 typedef struct {

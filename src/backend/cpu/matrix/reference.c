@@ -14,14 +14,14 @@ SK_INLINE void expand(size_t bits, const char *cell, sk_floats weights[][SK_STRI
         }
 }
 
-SK_INLINE void multiply_cell(size_t bits, const char *cell, const float *x, size_t n_tokens,
-                             float *out)
+SK_INLINE void multiply_cell(size_t n, size_t bits, sk_cell cell)
 {
     enum { CHAINS = 4 };
     sk_floats weights[SK_GROUP][SK_STRIP_VECTORS], scales[SK_STRIP_VECTORS];
-    expand(bits, cell, weights);
-    SK_UNROLLED (v, SK_STRIP_VECTORS) scales[v] = sk_cell_scales(bits, cell, v);
-    for (size_t t = 0; t < n_tokens; t++, x += SK_UNIT_OF(bits)) {
+    expand(bits, cell.weights, weights);
+    const float *x = (const float *)cell.records;
+    SK_UNROLLED (v, SK_STRIP_VECTORS) scales[v] = sk_cell_scales(bits, cell.weights, v);
+    for (size_t t = 0; t < n; t++, x += SK_UNIT_OF(bits)) {
         sk_floats sums[SK_STRIP_VECTORS][CHAINS] = {0};
         for (size_t column = 0; column < SK_UNIT_OF(bits); column += CHAINS)
             SK_UNROLLED (c, CHAINS)
@@ -29,19 +29,23 @@ SK_INLINE void multiply_cell(size_t bits, const char *cell, const float *x, size
                     sums[v][c] += weights[column + c][v] * x[column + c];
         SK_UNROLLED (v, SK_STRIP_VECTORS) {
             sk_floats sum = (sums[v][0] + sums[v][1]) + (sums[v][2] + sums[v][3]);
-            sk_store(sk_sums_at(out, t, v), sk_load(sk_sums_at(out, t, v)) + sum * scales[v]);
+            sk_store(sk_sums_at(cell, t, v), sk_load(sk_sums_at(cell, t, v)) + sum * scales[v]);
         }
     }
 }
 
 SK_INLINE void multiply(size_t bits, const sk_tile *tile)
 {
-    for (size_t strip = 0; strip < tile->n_strips; strip++)
-        for (size_t unit = 0; unit < tile->n_units; unit++)
-            multiply_cell(bits,
-                          tile->cells + strip * tile->strip_size + unit * SK_CELL_SIZE_OF(bits),
-                          (const float *)tile->records + unit * tile->n_tokens * SK_UNIT_OF(bits),
-                          tile->n_tokens, tile->sums + strip * SK_STRIP_ROWS);
+    for (size_t unit = 0; unit < tile->n_units; unit++)
+        for (size_t strip = 0; strip < tile->n_strips; strip++)
+            multiply_cell(tile->n_tokens, bits,
+                          (sk_cell){
+                              .weights = tile->cells + unit * tile->unit_stride +
+                                         strip * SK_CELL_SIZE_OF(bits),
+                              .records = tile->records +
+                                         unit * tile->n_tokens * SK_UNIT_OF(bits) * sizeof(float),
+                              .sums = tile->sums + strip * SK_STRIP_ROWS,
+                          });
 }
 
 static void multiply_binary(const sk_tile *tile)

@@ -191,10 +191,11 @@ SK_INLINE sk_bits load_signs(scheme s, const char *cell, size_t v, size_t step)
     return (sk_bits)rest << ((sk_bits)sk_lane_numbers() / 8 * 4 + (uint32_t)(2 * v)) & 0xc0c0c0c0;
 }
 
-SK_INLINE void pack(scheme s, char *strip, const sk_decoded_rows *rows, size_t n_cols)
+SK_INLINE void pack(scheme s, char *cells, size_t stride, const sk_decoded_rows *rows,
+                    size_t n_cols)
 {
-    char *cell = strip;
-    for (size_t column = 0; column < n_cols; column += SK_GROUP, cell += cell_size(s)) {
+    char *cell = cells;
+    for (size_t column = 0; column < n_cols; column += SK_GROUP, cell += stride) {
         sk_ints steps[2][SK_LANES];
         SK_UNROLLED (v, 2) {
             SK_UNROLLED (i, SK_LANES)
@@ -206,8 +207,7 @@ SK_INLINE void pack(scheme s, char *strip, const sk_decoded_rows *rows, size_t n
                                                        ((sk_bits)steps[1][i] & 0x0f0f0f0f) << 4));
         store_signs(s, cell + s.steps * VECTOR, steps);
     }
-    sk_pack_scales(strip + cell_size(s) - SCALES_SIZE, cell_size(s), rows->scales,
-                   n_cols / SK_GROUP);
+    sk_pack_scales(cells + cell_size(s) - SCALES_SIZE, stride, rows->scales, n_cols / SK_GROUP);
 }
 
 /* Where a row's sum must start, to cancel the bias of the entries that it will add. */
@@ -219,54 +219,67 @@ SK_INLINE sk_ints starting_sums(scheme s, const char *cell, size_t v)
     return n_negative * (2 * FACTOR * ENTRY_BIAS) - (int32_t)(4 * s.steps * FACTOR * ENTRY_BIAS);
 }
 
-SK_INLINE void multiply_cell(size_t n, scheme s, const char *cell, const char *records, float *out,
-                             ptrdiff_t lookahead)
+/* (x & mask) | bits, in x's own register: the compiler would copy a constant each time. */
+SK_INLINE sk_ints with_bits(sk_bits x, uint32_t mask, uint32_t bits)
 {
+    __asm__("vpternlogd $0xea, %2, %1, %0"
+            : "+v"(x)
+            : "v"(mask + (sk_bits){0}), "v"(bits + (sk_bits){0}));
+    return (sk_ints)x;
+}
+
+SK_INLINE void multiply_cell(size_t n, scheme s, sk_cell cell)
+{
+    enum { FACTORS = FACTOR * 0x01010101, TABLES = 0x30201000 };
     sk_ints sums[SK_PASS_TOKENS][2];
     sk_bits signs[2];
     SK_UNROLLED (v, 2) {
-        sk_ints start = starting_sums(s, cell, v);
+        sk_ints start = starting_sums(s, cell.weights, v);
         SK_UNROLLED (t, n) sums[t][v] = start;
     }
     SK_UNROLLED (step, s.steps) {
+        SK_FENCE();
         size_t n_lines = sk_div_up(cell_size(s), VECTOR);
-        SK_UNROLLED (i, 2)
-            if (2 * step + i < n_lines) sk_prefetch(cell, lookahead + (2 * step + i) * VECTOR);
-        sk_bits nibbles = (sk_bits)sk_load_ints(cell + step * VECTOR), indices[2], factors[2];
+        SK_UNROLLED (i, 2) {
+            size_t line = step * n_lines / s.steps + i;
+            if (line < (step + 1) * n_lines / s.steps)
+                sk_prefetch(cell.weights + line * VECTOR, cell.lookahead);
+        }
+        sk_bits nibbles = (sk_bits)sk_load_ints(cell.weights + step * VECTOR);
+        SK_KEEP_IN_REGISTER(nibbles);
+        sk_ints indices[2], factors[2];
+        indices[1] = with_bits(nibbles >> 4, 0x0f0f0f0f, TABLES);
+        indices[0] = with_bits(nibbles, 0x0f0f0f0f, TABLES);
         SK_UNROLLED (v, 2) {
-            indices[v] = (nibbles >> 4 * v & 0x0f0f0f0f) | 0x30201000;
-            factors[v] = (sk_bits)_mm512_set1_epi8(FACTOR);
+            factors[v] = sk_splat_int(FACTORS);
             if (step >= s.signed_steps) continue;
-            signs[v] = step % 8 ? signs[v] + signs[v] : load_signs(s, cell, v, step);
-            factors[v] |= signs[v] & 0x80808080;
+            sk_bits bits = step % 8 ? signs[v] : load_signs(s, cell.weights, v, step);
+            signs[v] = (sk_bits)((bytes)bits + (bytes)bits);
+            SK_KEEP_IN_REGISTER(signs[v]);
+            factors[v] = with_bits(bits, 0x80808080, FACTORS);
         }
         SK_UNROLLED (t, n) {
-            sk_ints table = sk_load_ints(records + t * s.record_size + step * VECTOR);
+            sk_ints table = sk_load_ints(cell.records + t * s.record_size + step * VECTOR);
             SK_KEEP_IN_REGISTER(table);
             SK_UNROLLED (v, 2) {
                 __m512i entries = _mm512_permutexvar_epi8((__m512i)indices[v], (__m512i)table);
-                sums[t][v] = sk_dot4(sums[t][v], (sk_ints)entries, (sk_ints)factors[v]);
+                sums[t][v] = sk_dot4(sums[t][v], (sk_ints)entries, factors[v]);
             }
         }
     }
-    const sk_f16 *scales = (const sk_f16 *)(cell + cell_size(s) - SCALES_SIZE);
+    SK_FENCE();
+    const sk_f16 *scales = (const sk_f16 *)(cell.weights + cell_size(s) - SCALES_SIZE);
     sk_floats row_scales[] = {sk_load_f16(scales), sk_load_f16(scales + SK_LANES)};
     SK_UNROLLED (t, n) {
         float scale;
-        memcpy(&scale, records + (t + 1) * s.record_size - sizeof scale, sizeof scale);
-        SK_UNROLLED (v, 2) sk_add_scaled(sk_sums_at(out, t, v), sums[t][v], row_scales[v] * scale);
+        memcpy(&scale, cell.records + (t + 1) * s.record_size - sizeof scale, sizeof scale);
+        SK_UNROLLED (v, 2) sk_add_scaled(sk_sums_at(cell, t, v), sums[t][v], row_scales[v] * scale);
     }
 }
 
-SK_INLINE void multiply_pass(size_t n, size_t first, const sk_tile *given, scheme s)
+SK_INLINE void multiply(scheme s, const sk_tile *tile)
 {
-    (void)first; /* a pass takes a whole bundle */
-    sk_tile tile = *given;
-    for (size_t strip = 0; strip < tile.n_strips; strip++)
-        for (size_t unit = 0; unit < tile.n_units; unit++)
-            multiply_cell(n, s, tile.cells + strip * tile.strip_size + unit * cell_size(s),
-                          tile.records + unit * n * s.record_size,
-                          tile.sums + strip * SK_STRIP_ROWS, tile.lookahead);
+    SK_MULTIPLY_TILE(tile, cell_size(s), s.record_size, multiply_cell, s)
 }
 
 static void encode_binary(char *records, size_t stride, const float *x, size_t n_units)
@@ -279,24 +292,24 @@ static void encode_ternary(char *records, size_t stride, const float *x, size_t 
     encode(TERNARY, records, stride, x, n_units);
 }
 
-static void pack_binary(char *strip, const sk_decoded_rows *rows, size_t n_cols)
+static void pack_binary(char *cells, size_t stride, const sk_decoded_rows *rows, size_t n_cols)
 {
-    pack(BINARY, strip, rows, n_cols);
+    pack(BINARY, cells, stride, rows, n_cols);
 }
 
-static void pack_ternary(char *strip, const sk_decoded_rows *rows, size_t n_cols)
+static void pack_ternary(char *cells, size_t stride, const sk_decoded_rows *rows, size_t n_cols)
 {
-    pack(TERNARY, strip, rows, n_cols);
+    pack(TERNARY, cells, stride, rows, n_cols);
 }
 
 static void multiply_binary(const sk_tile *tile)
 {
-    SK_FOR_PASSES(multiply_pass, tile, BINARY)
+    multiply(BINARY, tile);
 }
 
 static void multiply_ternary(const sk_tile *tile)
 {
-    SK_FOR_PASSES(multiply_pass, tile, TERNARY)
+    multiply(TERNARY, tile);
 }
 
 static const sk_encoding binary_tables = {SK_GROUP, 8 * VECTOR, encode_binary};

@@ -90,7 +90,9 @@ SK_INLINE sk_ints sk_lookup(const void *table, sk_ints indices)
 SK_INLINE sk_ints sk_dot4(sk_ints sums, sk_ints a, sk_ints b)
 {
 #ifdef __AVXVNNI__
-    return (sk_ints)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
+    /* Around the intrinsic, GCC copies and spills the sums. */
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+    return sums;
 #else
     __m256i pairs = _mm256_maddubs_epi16((__m256i)a, (__m256i)b);
     return sums + (sk_ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));

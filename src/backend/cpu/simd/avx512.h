@@ -88,7 +88,9 @@ SK_INLINE sk_ints sk_lookup(const void *table, sk_ints indices)
 SK_INLINE sk_ints sk_dot4(sk_ints sums, sk_ints a, sk_ints b)
 {
 #ifdef __AVX512VNNI__
-    return (sk_ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+    /* Around the intrinsic, GCC copies and spills the sums. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
 #else
     __m512i pairs = _mm512_maddubs_epi16((__m512i)a, (__m512i)b);
     return sums + (sk_ints)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
