@@ -7,7 +7,7 @@ enum {
     MAX_RECORD_BYTES_PER_COLUMN = 6,
     ROUND_RECORDS_SIZE = 12 << 20, /* encoded at once: these should stay in the last-level cache */
     TILE_CELLS_SIZE = 320 << 10,   /* and these in the second */
-    LOOKAHEAD = 4096,
+
     SUMS_FLOATS = TASK_TOKENS * SK_SUMS_STRIDE,
 };
 
@@ -119,6 +119,14 @@ typedef struct {
     size_t first_row, n_rows, first_token, n_tokens;
 } block;
 
+/* For a task that reads `run` bytes in every `stride`. With more tokens, a kernel has less time to
+ * catch up after a stall, and so starts earlier. */
+static ptrdiff_t lookahead(size_t n_tokens, size_t run, size_t stride)
+{
+    size_t ahead = (4 + 2 * sk_min(n_tokens, 4)) << 10;
+    return (ptrdiff_t)(run == stride ? ahead : stride * sk_div_up(ahead, run));
+}
+
 static void multiply_block(const job *j, size_t part, block b, float *sums)
 {
     const sk_cpu_matrix *matrix = matrix_of(j, part);
@@ -129,7 +137,6 @@ static void multiply_block(const job *j, size_t part, block b, float *sums)
     const char *cells = sk_cpu_matrix_strip(matrix, b.first_row, &stride);
     size_t tile_units =
         b.n_tokens <= SK_BUNDLE ? n_units : TILE_CELLS_SIZE / (n_strips * layout->cell_size);
-    bool whole_panel = n_strips * layout->cell_size == stride;
 
     for (size_t t = 0; t < b.n_tokens; t++)
         memset(sums + t * SK_SUMS_STRIDE, 0, sk_round_up(b.n_rows, SK_ROW_GRAIN) * sizeof(float));
@@ -143,9 +150,7 @@ static void multiply_block(const job *j, size_t part, block b, float *sums)
                 .records = record_at(j, in, b.first_token + t, unit),
                 .n_tokens = bundle_tokens(j, b.first_token + t),
                 .sums = sums + t * SK_SUMS_STRIDE,
-                .lookahead = whole_panel
-                                 ? LOOKAHEAD
-                                 : stride * sk_div_up(LOOKAHEAD, n_strips * layout->cell_size),
+                .lookahead = lookahead(b.n_tokens, n_strips * layout->cell_size, stride),
             });
 }
 
