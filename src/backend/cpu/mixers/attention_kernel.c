@@ -7,6 +7,7 @@
 enum {
     PAGE_VECTORS = SK_PAGE_POSITIONS / SK_LANES,
     QUERIES_AHEAD = 4,
+    LINES_PER_QUERY = 8,
     PREFETCH_DISTANCE = 16384, /* bytes: a large tile's keys or values, or a whole small tile */
 };
 
@@ -145,6 +146,11 @@ SK_INLINE void weigh(const reader *r, const sk_tile *tile, const sk_product *pro
     const float *key_scales = tile->key_scales;
     const float *value_scales = tile->value_scales;
     for (size_t query = product->first_row, end = query + product->n_rows; query < end; query++) {
+        /* Memory must not fall idle between the two products. */
+        size_t first_line = (query - product->first_row) * LINES_PER_QUERY;
+        SK_UNROLLED (line, LINES_PER_QUERY)
+            __builtin_prefetch(product->ahead + 64 * (first_line + line));
+
         float *row = work->scores[query];
         sk_mixture *mixture = &product->mixtures[query];
         int32_t n_seen = own_page ? work->own_positions[query] : SK_PAGE_POSITIONS;
@@ -275,6 +281,8 @@ static void attend_tile(const reader *r, size_t page, size_t head, sk_mixture *m
     };
     if (whole_tile_ahead) prefetch_keys(&product, &next);
     multiply(tile.type, SK_SCORES, &product);
+    product.ahead = next.values;
+    if (!whole_tile_ahead) prefetch_keys(&product, &next);
 
     if (own_page) {
         weigh(r, &tile, &product, integer, true);
@@ -288,8 +296,6 @@ static void attend_tile(const reader *r, size_t page, size_t head, sk_mixture *m
     product.matrix = unfolded(r, tile.type, tile.values, size);
     product.depth = sk_div_up(n_positions, per_element);
     product.n_cols = r->width;
-    product.ahead = next.values;
-    if (!whole_tile_ahead) prefetch_keys(&product, &next);
     /* Models park most of their attention on the first positions. So that the small weights beside
      * those still count, the first page's get two bytes. */
     if (integer && page == 0) {
