@@ -1,7 +1,5 @@
 #include "attention.h"
 
-enum { TASKS_PER_THREAD = 8 };
-
 size_t sk_mixers_page_size(const sk_attention_shape *shape)
 {
     return shape->n_kv_heads * sk_tile_size(shape->kv_type, shape->head_width);
@@ -34,9 +32,9 @@ static scratch_layout lay_out(const sk_step_limits *limits, size_t n_threads)
     size_t split_rows = sk_min(limits->n_rows, sk_max(8, n_threads));
     size_t n_spans = count_spans(sk_div_up(limits->n_positions, SK_PAGE_POSITIONS));
     size_t row_groups = shape->n_kv_heads + shape->n_heads / SK_GROUP_QUERIES;
-    size_t max_groups = limits->n_rows * row_groups + TASKS_PER_THREAD * n_threads;
 
     scratch_layout layout = {.max_spans = split_rows * shape->n_heads * n_spans};
+    size_t max_groups = limits->n_rows * row_groups + layout.max_spans;
     layout.spans = n_threads * sizeof(sk_attention_workspace);
     layout.runs = layout.spans + layout.max_spans * sizeof(sk_mixture);
     layout.groups = layout.runs + limits->n_rows * sizeof(sk_run);
@@ -50,10 +48,16 @@ size_t sk_attention_scratch_size(const sk_step_limits *limits, size_t n_threads)
     return lay_out(limits, n_threads).size;
 }
 
-/* Returns the step's cost, in pages read by a query. */
-static size_t plan_runs(sk_attention_job *job, const sk_batch *batch)
+/* Costs are in pages read by a query. */
+typedef struct {
+    sk_attention_job *job;
+    size_t n_threads, n_spans, max_spans;
+    size_t total_cost, planned_cost;
+} planner;
+
+static void plan_runs(planner *p, const sk_batch *batch)
 {
-    size_t cost = 0;
+    sk_attention_job *job = p->job;
     for (size_t i = 0; i < batch->n_segments; i++) {
         const sk_segment *segment = &batch->segments[i];
         for (size_t done = 0; done < segment->n_rows;) {
@@ -62,21 +66,33 @@ static size_t plan_runs(sk_attention_job *job, const sk_batch *batch)
             sk_run run = {segment, segment->first_row + done, sk_min(room, segment->n_rows - done),
                           position};
             job->runs[job->n_runs++] = run;
-            cost += run.n_rows * job->attention->shape.n_heads * sk_run_pages(&run);
+            p->total_cost += run.n_rows * job->attention->shape.n_heads * sk_run_pages(&run);
             done += run.n_rows;
         }
     }
-    return cost;
 }
 
-/* Adds the group as one task, or as several of at least `task_cost` each but for the last. */
-static void plan_group(sk_attention_job *job, sk_group group, size_t task_cost)
+/* Tasks run in the reverse of the order in which they are planned. Each is a fraction of the work
+ * that will be left after it, so the threads finish together. */
+static size_t next_task_pages(const planner *p, const sk_group *group)
 {
+    return p->planned_cost / (2 * p->n_threads * group->n_queries) + 1;
+}
+
+static void add_task(planner *p, const sk_group *group)
+{
+    p->job->groups[p->job->n_groups++] = *group;
+    p->planned_cost += (group->end_page - group->first_page) * group->n_queries;
+}
+
+static void plan_group(planner *p, sk_group group)
+{
+    sk_attention_job *job = p->job;
     size_t n_pages = group.end_page;
-    size_t task_pages = sk_div_up(task_cost, group.n_queries);
-    size_t n_spans = n_pages > task_pages ? count_spans(n_pages) : 1;
-    if (n_spans == 1 || job->n_spans + n_spans * group.n_queries > job->max_spans) {
-        job->groups[job->n_groups++] = group;
+    size_t n_spans =
+        p->n_threads > 1 && n_pages > next_task_pages(p, &group) ? count_spans(n_pages) : 1;
+    if (n_spans == 1 || p->n_spans + n_spans * group.n_queries > p->max_spans) {
+        add_task(p, &group);
         return;
     }
     for (size_t query = 0; query < group.n_queries; query++)
@@ -84,30 +100,31 @@ static void plan_group(sk_attention_job *job, sk_group group, size_t task_cost)
             (sk_split_query){&job->groups[job->n_groups], query, n_spans};
     for (size_t page = 0; page < n_pages;) {
         group.first_page = page;
-        group.spans = job->spans + job->n_spans;
-        for (; page < sk_min(n_pages, group.first_page + task_pages); page = sk_span_end(page))
-            job->n_spans += group.n_queries;
+        group.spans = job->spans + p->n_spans;
+        size_t end = sk_min(n_pages, page + next_task_pages(p, &group));
+        for (; page < end; page = sk_span_end(page)) p->n_spans += group.n_queries;
         group.end_page = sk_min(page, n_pages);
-        job->groups[job->n_groups++] = group;
+        add_task(p, &group);
     }
 }
 
-static void plan_run(sk_attention_job *job, const sk_run *run, size_t kv_head, size_t task_cost)
+static void plan_run(planner *p, const sk_run *run, size_t kv_head)
 {
-    const sk_attention_shape *shape = &job->attention->shape;
+    const sk_attention_shape *shape = &p->job->attention->shape;
     size_t n_queries = run->n_rows * shape->n_heads;
     sk_group group = {run, kv_head, .n_kv_heads = 1, .end_page = sk_run_pages(run)};
-    /* Whole pages stream faster than tiles, but make for fewer and larger tasks. */
-    if (n_queries <= SK_GROUP_QUERIES && n_queries * sk_span_end(0) <= 2 * task_cost) {
+    /* Whole pages stream faster than tiles, but a span of them must still be a small task. */
+    size_t span_cost = n_queries * sk_span_end(0);
+    if (n_queries <= SK_GROUP_QUERIES && span_cost * 4 * p->n_threads <= p->total_cost) {
         group.n_kv_heads = shape->n_kv_heads;
         group.n_queries = n_queries;
-        if (kv_head == 0) plan_group(job, group, task_cost);
+        if (kv_head == 0) plan_group(p, group);
         return;
     }
     n_queries /= shape->n_kv_heads;
     for (; group.first_query < n_queries; group.first_query += SK_GROUP_QUERIES) {
         group.n_queries = sk_min(SK_GROUP_QUERIES, n_queries - group.first_query);
-        plan_group(job, group, task_cost);
+        plan_group(p, group);
     }
 }
 
@@ -124,14 +141,12 @@ void sk_mixers_attend(const sk_mixers *mixers, const sk_attention *attention)
         .groups = (sk_group *)(scratch + layout.groups),
         .splits = (sk_split_query *)(scratch + layout.splits),
         .spans = (sk_mixture *)(scratch + layout.spans),
-        .max_spans = layout.max_spans,
     };
-    size_t cost = plan_runs(&job, mixers->batch);
-    size_t task_cost = n_threads == 1 ? cost : sk_div_up(cost, TASKS_PER_THREAD * n_threads);
-    /* Head by head, so that a head's tiles stay in cache; and the deepest rows of a prompt first.
-     */
+    planner p = {&job, n_threads, .max_spans = layout.max_spans};
+    plan_runs(&p, mixers->batch);
+    /* Head by head, so that a head's tiles stay in cache. */
     for (size_t kv_head = 0; kv_head < attention->shape.n_kv_heads; kv_head++)
-        for (size_t i = job.n_runs; i-- > 0;) plan_run(&job, &job.runs[i], kv_head, task_cost);
+        for (size_t i = 0; i < job.n_runs; i++) plan_run(&p, &job.runs[i], kv_head);
 
     const sk_mixer_kernels *kernels = mixers->kernels;
     sk_pool_run(mixers->pool, job.n_runs * attention->shape.n_kv_heads, kernels->cache_run, &job);

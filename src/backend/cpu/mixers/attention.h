@@ -55,10 +55,11 @@ typedef struct {
     size_t ring_pages;
     sk_attention_workspace *workspaces; /* one per thread */
     sk_run *runs;                       /* cache_run takes each with each key-value head */
-    sk_group *groups;                   /* attend_group takes each */
+    sk_group *groups;                   /* attend_group takes each, last first */
     sk_split_query *splits;             /* merge_query takes each */
     sk_mixture *spans;
-    size_t n_runs, n_groups, n_splits, n_spans, max_spans;
+    size_t n_runs, n_groups, n_splits;
+    _Alignas(64) _Atomic size_t n_groups_taken;
 } sk_attention_job;
 
 size_t sk_attention_scratch_size(const sk_step_limits *limits, size_t n_threads);

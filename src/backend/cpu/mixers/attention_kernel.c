@@ -322,8 +322,9 @@ static void attend_span(const reader *r, size_t first_page, sk_mixture *mixtures
 
 void SK_TIERED(sk_attend_group)(void *context, size_t index, size_t thread)
 {
-    const sk_attention_job *job = context;
-    const sk_group *group = &job->groups[index];
+    (void)index; /* The pool deals out its indices in no particular order. */
+    sk_attention_job *job = context;
+    const sk_group *group = &job->groups[job->n_groups - ++job->n_groups_taken];
     reader r = make_reader(job, group, thread);
     prepare_queries(&r);
 
