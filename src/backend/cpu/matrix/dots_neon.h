@@ -27,7 +27,7 @@ SK_INLINE void sum_cell_by_matmul(size_t n, size_t bits, const char *cell, const
     size_t n_words = SK_WORDS_OF(bits);
     int32x4_t squares[SK_PASS_TOKENS / 2][2 * SK_STRIP_VECTORS] = {0};
 #pragma GCC unroll 1
-    for (size_t quad = 0; quad < SK_UNIT_OF(bits) / 4; quad += 2) {
+    for (size_t quad = 0, end = SK_UNIT_OF(bits) / 4; quad < end; quad += 2) {
         size_t word = quad % n_words;
         sk_prefetch(sk_cell_word(cell, word, 0), lookahead);
         int8x16_t rows[2 * SK_STRIP_VECTORS];
