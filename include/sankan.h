@@ -138,14 +138,16 @@ typedef struct {
     const char *kv_type, *kv_value_type;
     size_t context;   /* tokens that the cache holds, over all requests */
     size_t n_streams; /* requests that run at once; by default 1. Others wait their turn */
-    /* Sequence states: one for each running request, and the rest to keep prefixes for reuse. By
-     * default n_streams + 2. */
+    /* Sequence states: one for each running request, while the others keep prefixes for reuse.
+     * By default n_streams, and at least 3. */
     size_t n_slots;
     size_t n_rows;    /* tokens in one step */
     size_t n_outputs; /* tokens with logits in one step; at least n_streams */
     size_t n_layers;  /* run only the first layers: of use for comparing devices quickly */
 
-    size_t cache_memory;   /* bytes for the prefixes that are kept for reuse */
+    /* Bytes of host memory for the prefixes that the slots and the context have no room for. By
+     * default a share of what is free, or none if n_slots is given. See docs/caching.md. */
+    size_t cache_memory;
     const char *cache_dir; /* where they outlive the process; without it nothing is written */
     size_t cache_dir_size; /* bytes */
 } sankan_engine_options;
@@ -161,6 +163,7 @@ typedef struct {
     size_t weights_size, work_size;
     size_t cache_size; /* when full */
     size_t token_size, slot_size;
+    size_t cache_memory; /* on the host, beyond cache_size */
 } sankan_plan;
 
 typedef struct sankan_engine sankan_engine;
@@ -177,12 +180,13 @@ const sankan_plan *sankan_engine_get_plan(const sankan_engine *engine);
 sankan_status sankan_engine_load(sankan_engine *engine, sankan_progress *progress, void *context,
                                  sankan_error *err);
 
-/* Cancels unfinished requests, and waits for the step under way. */
+/* Cancels unfinished requests, and waits for the step under way and for what cache_dir is to keep.
+ */
 void sankan_engine_close(sankan_engine *engine);
 
 typedef struct {
     size_t n_running, n_waiting; /* requests */
-    size_t n_cache_tokens;       /* held now, running or kept */
+    size_t n_cache_tokens;       /* of the context, running or kept, in whole pages of 64 */
     /* Totals. Prompt tokens are those that were computed, and not those that were cached. */
     uint64_t n_prompt_tokens, n_cached_tokens, n_reply_tokens, n_steps;
     double prompt_seconds, reply_seconds;
@@ -196,7 +200,9 @@ typedef struct {
     uint64_t size; /* of the file */
 } sankan_saved;
 
-/* Write the latest conversation to a file; read one back; and forget all that is kept in memory. */
+/* Write the latest conversation to a file; read one back; and forget all that is kept in memory.
+ * They work while requests run. Reading gives SANKAN_E_FORMAT for a damaged file, and
+ * SANKAN_E_ARGUMENT for one from another model or cache layout. */
 sankan_status sankan_cache_save(sankan_engine *engine, const char *path, sankan_saved *saved,
                                 sankan_error *err);
 sankan_status sankan_cache_restore(sankan_engine *engine, const char *path, sankan_saved *saved,

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from engine_models import DENSE, HYBRID
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SANKAN_BUILD", ROOT / "build")).resolve()
@@ -80,3 +81,30 @@ def run_rounds(driver):
         return results
 
     return run
+
+
+@pytest.fixture(scope="session")
+def hybrid(make_model):
+    return make_model(*HYBRID)
+
+
+@pytest.fixture(scope="session", params=[HYBRID, DENSE], ids=["hybrid", "dense"])
+def either(make_model, request):
+    return make_model(*request.param)
+
+
+@pytest.fixture(scope="session")
+def in_turn(run_rounds):
+    """Runs requests one after another on one engine."""
+    return lambda model, requests, **options: [
+        batch[0] for batch in run_rounds(model, [[r] for r in requests], **options)
+    ]
+
+
+@pytest.fixture(scope="session")
+def cold(in_turn):
+    """The tokens that each request gets alone, with nothing reused."""
+    return lambda model, requests, **options: [
+        result["tokens"]
+        for result in in_turn(model, [r | {"no_cache": True} for r in requests], **options)
+    ]

@@ -1,4 +1,4 @@
-"""Requests through sankan.h: sampling, limits, reuse, batching and cancelling."""
+"""Requests through sankan.h: sampling, limits, batching and cancelling."""
 
 import json
 import random
@@ -6,39 +6,11 @@ import struct
 
 import numpy as np
 import pytest
-from engine_models import DENSE, HYBRID
+from engine_models import DENSE, HYBRID, QUESTION, noise, raw
 from gguf import GGUFReader
 from sampling_oracle import PLAIN, pick
 
-QUESTION = [{"role": "user", "content": "why"}]
 BUDGET_MESSAGE = "I have to give the solution based on the thinking directly now."
-
-
-@pytest.fixture(scope="module")
-def hybrid(make_model):
-    return make_model(*HYBRID)
-
-
-@pytest.fixture(scope="module", params=[HYBRID, DENSE], ids=["hybrid", "dense"])
-def either(make_model, request):
-    return make_model(*request.param)
-
-
-@pytest.fixture(scope="module")
-def in_turn(run_rounds):
-    """Runs requests one after another on one engine."""
-    return lambda model, requests, **options: [
-        batch[0] for batch in run_rounds(model, [[r] for r in requests], **options)
-    ]
-
-
-@pytest.fixture(scope="module")
-def cold(in_turn):
-    """The tokens that each request gets alone, with nothing reused."""
-    return lambda model, requests, **options: [
-        result["tokens"]
-        for result in in_turn(model, [r | {"no_cache": True} for r in requests], **options)
-    ]
 
 
 @pytest.fixture(scope="module")
@@ -48,16 +20,20 @@ def scripted(in_turn, hybrid):
     )[0]
 
 
-def noise(seed, n):
-    return random.Random(seed).choices(range(400), k=n)
+@pytest.fixture
+def logits_of(sankan, hybrid, tmp_path):
+    def run(tokens):
+        (tmp_path / "ids").write_text(" ".join(map(str, tokens)))
+        done = sankan(
+            "logits", "-m", hybrid, "--device", "cpu", "--tokens", tmp_path / "ids", "-o", "-"
+        )
+        return np.frombuffer(done.stdout, "<f4").reshape(len(tokens), -1)
+
+    return run
 
 
-def raw(tokens, **request):
-    return {"tokens": tokens, "max_tokens": 12, "ignore_eos": True} | request
-
-
-def words(seed, n):
-    return " ".join(random.Random(seed).choices(["tea", "rain", "Quiz", "42", "sea,"], k=n))
+def token_events(result):
+    return [value for kind, value in result["events"] if kind == "token"]
 
 
 @pytest.mark.parametrize(
@@ -68,21 +44,34 @@ def words(seed, n):
         {"top_p": 0.9, "repeat_penalty": 1.2, "logit_bias": [{"token": 70, "bias": 6}]},
     ],
 )
-def test_a_reply_is_the_plain_sampler_on_the_models_logits(
-    sankan, in_turn, hybrid, tmp_path, settings
-):
+def test_a_reply_is_the_plain_sampler_on_the_models_logits(logits_of, in_turn, hybrid, settings):
     settings, prompt = PLAIN | {"seed": 7} | settings, noise(0, 30)
     (result,) = in_turn(hybrid, [{"tokens": prompt, "max_tokens": 50} | settings])
     tokens = prompt + result["tokens"]
-    (tmp_path / "ids").write_text(" ".join(map(str, tokens)))
-    done = sankan(
-        "logits", "-m", hybrid, "--device", "cpu", "--tokens", tmp_path / "ids", "-o", "-"
-    )
-    logits = np.frombuffer(done.stdout, "<f4").reshape(len(tokens), -1)
+    logits = logits_of(tokens)
     assert len(result["tokens"]) > 10
     assert result["tokens"] == [
         pick(logits[n - 1], tokens[:n], settings) for n in range(len(prompt), len(tokens))
     ]
+
+
+def test_log_probabilities_are_the_models_own(logits_of, in_turn, hybrid):
+    bias = [{"token": 70, "bias": 6}]
+    request = raw(noise(0, 9), temperature=0.5, repeat_penalty=2, logit_bias=bias)
+    plain, result = in_turn(hybrid, [request, request | {"logprobs": True, "n_top_logprobs": 5}])
+    assert (plain["tokens"], token_events(plain)) == (result["tokens"], [])
+    rows = logits_of(request["tokens"] + result["tokens"])[8:-1].astype(float)
+    for event, token, row in zip(token_events(result), result["tokens"], rows, strict=True):
+        expected = [token, *np.argsort(-row, kind="stable")[:5]]
+        assert event[1::2] == expected
+        assert event[2::2] == pytest.approx(row[expected] - np.logaddexp.reduce(row), abs=1e-5)
+
+
+def test_statistics_add_up(in_turn, hybrid):
+    *_, stats = in_turn(hybrid, [raw(noise(0, 100)), raw(noise(0, 100)), {"stats": 1}])
+    counts = [stats[f"n_{name}_tokens"] for name in ("prompt", "cached", "reply", "cache")]
+    assert counts == [101, 99, 24, 128]
+    assert (stats["n_running"], stats["n_waiting"], stats["n_steps"]) == (0, 0, 25)
 
 
 def test_the_seed_alone_decides(cold, hybrid):
@@ -119,6 +108,7 @@ def test_limits_on_length(in_turn, hybrid):
         ({"messages": "[{"}, "not valid JSON"),
         ({"messages": {}}, "must be a JSON array"),
         ({"text": "a", "top_p": 1.5}, "top_p"),
+        ({"text": "a", "n_top_logprobs": 21}, "limit of 20"),
         ({"text": "a", "temperature": -1}, "temperature"),
         ({"text": "a", "logit_bias": [{"token": 9999, "bias": 1}]}, "no token 9999"),
         ({"text": "a", "logit_bias": [{"token": 1, "bias": "inf"}]}, "logit bias"),
@@ -148,6 +138,17 @@ def test_reasoning_then_an_answer(scripted):
     result = scripted("ABC</think>DE")
     assert (result["reasoning"], result["text"], result["reason"]) == ("ABC", "DE", "end")
     assert (len(result["tokens"]), result["n_reasoning"], result["budget_exhausted"]) == (7, 4, 0)
+
+
+def test_each_token_is_announced_before_its_text(scripted):
+    result = scripted("ABCD", reasoning_budget=2, reasoning_budget_message="!", logprobs=True)
+    events = token_events(result)
+    assert [token for _, token, _ in events] == result["tokens"]
+    assert sum(in_reasoning for in_reasoning, _, _ in events) == result["n_reasoning"]
+    sampled = [logprob < 0 for _, _, logprob in events]
+    assert sampled == [True] * 2 + [False] * (len(events) - 5) + [True] * 3
+    kinds = [kind for kind, _ in result["events"] if kind != "progress"]
+    assert (kinds[:2], kinds[-3:]) == (["token", "reasoning"], ["token", "text", "token"])
 
 
 def test_a_spent_budget_closes_the_reasoning(scripted):
@@ -212,60 +213,6 @@ def test_tool_calls_whole_and_cut(scripted):
     assert cut["reason"] == "length"
 
 
-# ---- Reuse ----
-
-
-@pytest.mark.parametrize("kv_type", ["int8", "int4"])
-@pytest.mark.parametrize("n_slots", [1, 3])
-def test_a_longer_prompt_computes_only_what_is_new(in_turn, cold, either, n_slots, kv_type):
-    first = raw(noise(1, 100))
-    (reply,) = cold(either, [first], kv_type=kv_type)
-    second = raw(first["tokens"] + reply + noise(2, 40))
-    results = in_turn(either, [first, second], n_slots=n_slots, kv_type=kv_type)
-    assert [r["tokens"] for r in results] == [reply, *cold(either, [second], kv_type=kv_type)]
-    assert [r["n_cached"] for r in results] == [0, 100 + len(reply) - 1]
-
-
-def test_a_repeated_prompt_computes_one_token(in_turn, either):
-    first, again = in_turn(either, [raw(noise(3, 100))] * 2)
-    assert (again["n_cached"], again["tokens"]) == (99, first["tokens"])
-
-
-def test_a_chat_resumes_whatever_became_of_the_reasoning(in_turn, hybrid):
-    opening = [{"role": "user", "content": words(0, 40)}]
-    answer = {"role": "assistant", "content": "CD"}
-    kept = [*opening, answer | {"reasoning_content": "AB"}, *QUESTION]
-    dropped = [*opening, answer, *QUESTION]
-    requests = [{"messages": messages} for messages in (opening, kept, dropped)]
-    first, second, third = in_turn(hybrid, requests, script=["AB</think>CD"], n_slots=5)
-    assert second["n_cached"] == first["n_prompt"] + len(first["tokens"]) - 1
-    assert first["n_prompt"] - 12 <= third["n_cached"] < first["n_prompt"]
-
-
-def test_conversations_share_a_system_prompt(in_turn, cold, hybrid):
-    system = {"role": "system", "content": words(1, 60)}
-    requests = [
-        {"messages": [system, {"role": "user", "content": text}], "max_tokens": 12}
-        for text in ("one", "two")
-    ]
-    results = in_turn(hybrid, requests, n_slots=4)
-    assert [r["tokens"] for r in results] == cold(hybrid, requests)
-    assert results[1]["n_cached"] > 100
-
-
-def test_the_least_recently_used_prefix_goes_first(in_turn, hybrid):
-    a, b, c, d = (noise(seed, 20) for seed in range(4))
-    prompts = [a, b, c, [*a, 1], d, [*a, 2], [*b, 1]]
-    results = in_turn(hybrid, [raw(p, max_tokens=1) for p in prompts], n_slots=4)
-    assert [r["n_cached"] for r in results] == [0, 0, 0, 20, 0, 20, 0]
-
-
-def test_no_cache_neither_reuses_nor_keeps(in_turn, either):
-    a, b = raw(noise(1, 80)), raw(noise(2, 80))
-    results = in_turn(either, [a, a | {"no_cache": True}, b | {"no_cache": True}, b])
-    assert [r["n_cached"] for r in results] == [0, 0, 0, 0]
-
-
 # ---- Several at once ----
 
 
@@ -317,6 +264,14 @@ def test_prompt_chunks_end_at_multiples_of_64_beside_other_replies(run_rounds, m
         *chunks, last = [done for kind, done in result["events"] if kind == "progress"]
         assert last == result["n_prompt"]
         assert all(done % 64 == 0 for done in chunks)
+
+
+def test_a_long_prompt_is_read_in_chunks_while_another_replies(run_rounds, make_model):
+    replying = raw([1], max_tokens=-1, outlive=True)
+    long = raw(noise(0, 600), max_tokens=1, after_reply_tokens=3)
+    options = {"n_streams": 2, "n_rows": 1024, "context": 30000}
+    ((_, result),) = run_rounds(make_model(*DENSE), [[replying, long]], **options)
+    assert [done for kind, done in result["events"] if kind == "progress"][:2] == [0, 64]
 
 
 # ---- Cancelling ----

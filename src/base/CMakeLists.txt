@@ -12,5 +12,6 @@ target_sources(sankan_core PRIVATE
   pool.c
   random.c
   shared_library.c
+  turns.c
 )
 sankan_link_packages(sankan_core json-c hwloc)

@@ -2,12 +2,14 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <time.h>
 #include <unistd.h>
 
 sankan_status sk_disk_fault(const char *path, sankan_error *err)
@@ -45,6 +47,56 @@ sankan_status sk_disk_publish(FILE *file, const char *path, const char *destinat
     if (!status) status = make_parents(destination, err);
     if (!status && rename(path, destination)) status = sk_disk_fault(destination, err);
     return status;
+}
+
+sankan_status sk_draft_open(sk_draft *draft, const char *destination, sankan_error *err)
+{
+    SK_TRY(make_parents(destination, err));
+    if (asprintf(&draft->path, "%s" SK_DRAFT_INFIX "XXXXXX", destination) < 0)
+        return sk_out_of_memory(err);
+    int descriptor = mkostemp(draft->path, O_CLOEXEC);
+    draft->file = descriptor < 0 ? NULL : fdopen(descriptor, "wb");
+    if (draft->file) return SANKAN_OK;
+    sankan_status status = sk_disk_fault(destination, err);
+    if (descriptor >= 0) {
+        close(descriptor);
+        unlink(draft->path);
+    }
+    free(draft->path);
+    return status;
+}
+
+sankan_status sk_draft_close(sk_draft *draft, const char *destination, sankan_status status,
+                             sankan_error *err)
+{
+    if (status)
+        fclose(draft->file);
+    else
+        status = sk_disk_publish(draft->file, draft->path, destination, err);
+    if (status) unlink(draft->path);
+    free(draft->path);
+    return status;
+}
+
+sankan_status sk_disk_make_private_folder(const char *path, sankan_error *err)
+{
+    if (!mkdir(path, 0700) || errno == EEXIST) return SANKAN_OK;
+    SK_TRY(make_parents(path, err));
+    /* With a slash at its end, the folder has just been made as one of its own parents. */
+    bool made = !mkdir(path, 0700) || (errno == EEXIST && !chmod(path, 0700));
+    return made ? SANKAN_OK : sk_disk_fault(path, err);
+}
+
+bool sk_disk_touch(const char *path)
+{
+    struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}};
+    clock_gettime(CLOCK_REALTIME, &times[1]);
+    return utimensat(AT_FDCWD, path, times, 0) == 0;
+}
+
+void sk_disk_remove(const char *path)
+{
+    unlink(path);
 }
 
 sankan_status sk_disk_link(const char *path, const char *target, sankan_error *err)

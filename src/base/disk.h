@@ -16,6 +16,28 @@ sankan_status sk_disk_open(FILE **file, const char *path, const char *mode, sank
 sankan_status sk_disk_publish(FILE *file, const char *path, const char *destination,
                               sankan_error *err);
 
+/* A file that only its owner can read, under a temporary name beside the one that it will have. */
+typedef struct {
+    FILE *file;
+    char *path;
+} sk_draft;
+
+#define SK_DRAFT_INFIX ".draft-"
+
+sankan_status sk_draft_open(sk_draft *draft, const char *destination, sankan_error *err);
+
+/* Publishes the draft, unless `status` is a failure: then it removes it, and returns that. */
+sankan_status sk_draft_close(sk_draft *draft, const char *destination, sankan_status status,
+                             sankan_error *err);
+
+/* Makes a folder that only its owner can enter, unless there is one. */
+sankan_status sk_disk_make_private_folder(const char *path, sankan_error *err);
+
+/* Dates a file now, as finely as the clock can. False if there is no such file. */
+bool sk_disk_touch(const char *path);
+
+void sk_disk_remove(const char *path);
+
 /* Makes `path` a symbolic link to `target`, in place of whatever it was. */
 sankan_status sk_disk_link(const char *path, const char *target, sankan_error *err);
 

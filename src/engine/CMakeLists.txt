@@ -1,15 +1,23 @@
 target_sources(sankan_core PRIVATE
+  archive.c
   cache.c
+  cache_room.c
   describe.c
   engine.c
   job.c
   logprobs.c
   measure.c
   open_model.c
+  pace.c
   pick.c
   request.c
+  reuse.c
+  rows.c
   sampler.c
+  saved.c
   scheduler.c
   step.c
+  store.c
+  store_folder.c
   stream.c
 )

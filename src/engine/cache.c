@@ -1,218 +1,244 @@
 #include "engine/cache.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
-#define SK_EACH_SEQUENCE(s, cache)                                                                 \
-    for (sk_sequence * (s) = (cache)->sequences; (s) < (cache)->sequences + (cache)->n_sequences;  \
-         (s)++)
+#include "engine/cache_room.h"
 
-sankan_status sk_cache_init(sk_cache *cache, sk_model *model, sankan_error *err)
+sankan_status sk_cache_init(sk_cache *cache, sk_model *model, size_t host_room, sankan_error *err)
 {
     const sk_model_plan *plan = sk_model_get_plan(model);
-    size_t list_size = sk_pages_for(plan->n_positions);
+    size_t most_pages = sk_pages_for(plan->n_positions);
+    size_t most_spilled = plan->page_size ? host_room / plan->page_size : 0;
     *cache = (sk_cache){
         .model = model,
+        .page_size = plan->page_size,
+        .state_size = plan->slot_size,
         .rewindable = plan->slot_size == 0,
+        .host_room = host_room,
         .sequences = calloc(plan->n_slots, sizeof *cache->sequences),
-        .page_lists = calloc(plan->n_slots * list_size, sizeof *cache->page_lists),
-        .page_owners = calloc(plan->n_pages, sizeof *cache->page_owners),
+        .claimed = calloc(most_pages, sizeof(sk_page *)),
         .free_pages = calloc(plan->n_pages, sizeof *cache->free_pages),
+        .records = calloc(plan->n_pages + most_spilled, sizeof *cache->records),
     };
-    if (!cache->sequences || !cache->page_lists || !cache->page_owners || !cache->free_pages)
+    TAILQ_INIT(&cache->idle);
+    TAILQ_INIT(&cache->spare);
+    if (!cache->sequences || !cache->claimed || !cache->free_pages || !cache->records)
         return sk_out_of_memory(err);
 
-    cache->n_sequences = plan->n_slots;
-    for (size_t i = 0; i < plan->n_slots; i++)
-        cache->sequences[i] = (sk_sequence){.slot = i, .pages = cache->page_lists + i * list_size};
     for (size_t page = plan->n_pages; page-- > 0;)
         cache->free_pages[cache->n_free_pages++] = (int32_t)page;
+    while (cache->n_sequences < plan->n_slots) {
+        sk_sequence *sequence = &cache->sequences[cache->n_sequences];
+        *sequence = (sk_sequence){.slot = cache->n_sequences,
+                                  .owned = calloc(most_pages, sizeof(sk_page *)),
+                                  .pages = calloc(most_pages, sizeof *sequence->pages)};
+        cache->n_sequences++;
+        if (!sequence->owned || !sequence->pages) return sk_out_of_memory(err);
+    }
     return SANKAN_OK;
 }
 
 void sk_cache_free(sk_cache *cache)
 {
-    for (size_t i = 0; i < cache->n_sequences; i++) free(cache->sequences[i].tokens);
+    sk_cache_erase(cache);
+    for (size_t i = 0; i < cache->n_sequences; i++) {
+        free(cache->sequences[i].owned);
+        free(cache->sequences[i].pages);
+    }
     free(cache->sequences);
-    free(cache->page_lists);
-    free(cache->page_owners);
+    free(cache->claimed);
     free(cache->free_pages);
+    free(cache->records);
 }
 
-static void release_page(sk_cache *cache, int32_t page)
+/* ---- Finding ---- */
+
+static size_t common_length(const int32_t *a, const int32_t *b, size_t n)
 {
-    if (--cache->page_owners[page] == 0) cache->free_pages[cache->n_free_pages++] = page;
+    enum { RUN = 256 };
+    size_t same = 0;
+    while (same + RUN <= n && memcmp(a + same, b + same, RUN * sizeof *a) == 0) same += RUN;
+    while (same < n && a[same] == b[same]) same++;
+    return same;
 }
 
-static void cut_to(sk_cache *cache, sk_sequence *sequence, size_t length)
+sk_match sk_cache_find_common(const sk_cache *cache, const int32_t *tokens, size_t n_tokens)
 {
-    while (sequence->n_pages > sk_pages_for(length))
-        release_page(cache, sequence->pages[--sequence->n_pages]);
-    sequence->length = length;
-}
-
-static void set_use(sk_sequence *sequence, int use)
-{
-    free(sequence->tokens);
-    sequence->tokens = NULL;
-    sequence->use = use;
-}
-
-static void release(sk_cache *cache, sk_sequence *sequence)
-{
-    cut_to(cache, sequence, 0);
-    set_use(sequence, SK_SEQUENCE_FREE);
-}
-
-/* Releases the least recently used checkpoint and returns it, or NULL when there is none. */
-static sk_sequence *evict(sk_cache *cache, const sk_sequence *except)
-{
-    sk_sequence *oldest = NULL;
-    SK_EACH_SEQUENCE (s, cache)
-        if (s->use == SK_SEQUENCE_CHECKPOINT && s != except &&
-            (!oldest || s->last_used < oldest->last_used))
-            oldest = s;
-    if (oldest) release(cache, oldest);
-    return oldest;
-}
-
-static sk_sequence *take_slot(sk_cache *cache, const sk_sequence *except)
-{
-    SK_EACH_SEQUENCE (s, cache)
-        if (s->use == SK_SEQUENCE_FREE) return s;
-    return evict(cache, except);
-}
-
-static int32_t take_page(sk_cache *cache)
-{
-    while (!cache->n_free_pages && evict(cache, NULL)) continue;
-    assert(cache->n_free_pages);
-    int32_t page = cache->free_pages[--cache->n_free_pages];
-    cache->page_owners[page] = 1;
-    return page;
-}
-
-static void share_prefix(sk_cache *cache, sk_sequence *to, const sk_sequence *from, size_t length)
-{
-    to->length = length;
-    to->n_pages = sk_pages_for(length);
-    for (size_t i = 0; i < to->n_pages; i++) {
-        to->pages[i] = from->pages[i];
-        cache->page_owners[to->pages[i]]++;
+    sk_match best = {0};
+    for (size_t i = 0; i < cache->n_prefixes; i++) {
+        sk_prefix *prefix = cache->prefixes[i];
+        size_t most = sk_min(n_tokens, prefix->length);
+        if (most <= best.length) break;
+        if (prefix->tokens[best.length] != tokens[best.length]) continue;
+        size_t common = common_length(prefix->tokens, tokens, most);
+        if (common > best.length) best = (sk_match){prefix, common};
     }
-    sk_model_copy_slot(cache->model, to->slot, from->slot);
-}
-
-/* How many of the tokens a checkpoint can stand in for. */
-static size_t reach(const sk_cache *cache, const sk_sequence *s, const int32_t *tokens, size_t n)
-{
-    if (s->use != SK_SEQUENCE_CHECKPOINT) return 0;
-    size_t common = 0, most = sk_min(n, s->length);
-    while (common < most && s->tokens[common] == tokens[common]) common++;
-    return cache->rewindable || common == s->length ? common : 0;
-}
-
-/* The checkpoint that reaches furthest, which counts as a use of it; or NULL. */
-static sk_sequence *look_up(sk_cache *cache, const int32_t *tokens, size_t n, size_t *length)
-{
-    sk_sequence *best = NULL;
-    *length = 0;
-    SK_EACH_SEQUENCE (s, cache) {
-        size_t reached = reach(cache, s, tokens, n);
-        if (reached <= *length) continue;
-        best = s;
-        *length = reached;
-    }
-    if (best) best->last_used = ++cache->clock;
     return best;
+}
+
+sk_match sk_cache_find(const sk_cache *cache, const int32_t *tokens, size_t n_tokens)
+{
+    sk_match common = sk_cache_find_common(cache, tokens, n_tokens);
+    if (cache->rewindable) return common;
+    for (size_t i = 0; i < cache->n_prefixes; i++) {
+        sk_prefix *prefix = cache->prefixes[i];
+        if (prefix->length <= common.length &&
+            memcmp(prefix->tokens, tokens, prefix->length * sizeof *tokens) == 0)
+            return (sk_match){prefix, prefix->length};
+    }
+    return (sk_match){0};
+}
+
+/* A use of a conversation is a use of every place in it. */
+static void touch(sk_cache *cache, sk_prefix *prefix)
+{
+    SK_EACH_PREFIX (other, cache)
+        if (sk_prefix_leads_to(other, prefix)) other->last_used = cache->clock;
+    prefix->last_used = cache->clock;
+}
+
+/* ---- Opening ---- */
+
+static sk_sequence *open_from(sk_cache *cache, sk_match match, bool with_state)
+{
+    cache->clock++;
+    size_t n_pages = sk_pages_for(match.length), n_whole = match.length / SK_PAGE_POSITIONS;
+    /* Making room may drop the prefix, so claim its pages first. */
+    sk_page **claimed = cache->claimed;
+    if (match.prefix) touch(cache, match.prefix);
+    for (size_t i = 0; match.prefix && i < n_pages; i++) {
+        claimed[i] = match.prefix->pages[i];
+        claimed[i]->n_owners++;
+        if (i < n_whole) sk_page_use(cache, claimed[i]);
+    }
+    sk_sequence *sequence = sk_slot_take(cache, with_state ? match.prefix : NULL);
+    sequence->use = SK_SLOT_LIVE;
+    sequence->length = match.length;
+    sequence->n_pages = n_pages;
+    for (size_t i = 0; i < n_pages; i++) {
+        if (i < n_whole) sk_page_bring_in(cache, claimed[i]);
+        sequence->owned[i] = i < n_whole ? claimed[i] : sk_page_make_private(cache, claimed[i]);
+        sequence->pages[i] = sequence->owned[i]->index;
+    }
+    return sequence;
 }
 
 sk_sequence *sk_cache_open(sk_cache *cache, const int32_t *tokens, size_t n_tokens)
 {
-    size_t length;
-    sk_sequence *source = look_up(cache, tokens, n_tokens, &length);
-    sk_sequence *sequence = take_slot(cache, source);
-    if (!sequence) {
-        assert(source);
-        sequence = source;
-        cut_to(cache, sequence, length);
-    } else if (source) {
-        share_prefix(cache, sequence, source, length);
-    }
-    set_use(sequence, SK_SEQUENCE_LIVE);
-    sequence->borrows_last_page = length % SK_PAGE_POSITIONS != 0;
-    return sequence;
+    return open_from(cache, sk_cache_find(cache, tokens, n_tokens), true);
 }
 
-static void own_last_page(sk_cache *cache, sk_sequence *sequence)
+sk_sequence *sk_cache_open_pages(sk_cache *cache, const int32_t *tokens, size_t n_tokens)
 {
-    int32_t *page = &sequence->pages[sequence->n_pages - 1];
-    sequence->borrows_last_page = false;
-    /* Making room for a copy may evict the page's other owners, and so make the copy needless. */
-    while (cache->page_owners[*page] > 1 && !cache->n_free_pages && evict(cache, NULL)) continue;
-    if (cache->page_owners[*page] == 1) return;
-    int32_t copy = take_page(cache);
-    sk_model_copy_page(cache->model, copy, *page);
-    release_page(cache, *page);
-    *page = copy;
+    sk_match match = sk_cache_find_common(cache, tokens, n_tokens);
+    match.length -= match.length % SK_PAGE_POSITIONS;
+    return open_from(cache, match.length ? match : (sk_match){0}, false);
 }
 
 void sk_cache_reserve(sk_cache *cache, sk_sequence *sequence, size_t end)
 {
-    if (sequence->borrows_last_page) own_last_page(cache, sequence);
-    while (sequence->n_pages < sk_pages_for(end))
-        sequence->pages[sequence->n_pages++] = take_page(cache);
-}
-
-static bool is_kept(sk_cache *cache, const int32_t *tokens, size_t n_tokens)
-{
-    size_t length;
-    look_up(cache, tokens, n_tokens, &length);
-    return length == n_tokens;
-}
-
-/* Without memory for its tokens, a sequence is just not kept. */
-static void keep(sk_cache *cache, sk_sequence *sequence, const int32_t *tokens)
-{
-    if (cache->rewindable)
-        SK_EACH_SEQUENCE (s, cache)
-            if (s->length && reach(cache, s, tokens, sequence->length) == s->length)
-                release(cache, s);
-
-    sequence->tokens = malloc(sequence->length * sizeof *tokens);
-    if (!sequence->tokens) {
-        release(cache, sequence);
-        return;
+    for (; sequence->n_pages < sk_pages_for(end); sequence->n_pages++) {
+        sk_page *page = sequence->owned[sequence->n_pages] = sk_page_take(cache);
+        sequence->pages[sequence->n_pages] = page->index;
     }
-    memcpy(sequence->tokens, tokens, sequence->length * sizeof *tokens);
-    sequence->use = SK_SEQUENCE_CHECKPOINT;
-    sequence->last_used = ++cache->clock;
 }
 
-void sk_cache_checkpoint(sk_cache *cache, const sk_sequence *sequence, const int32_t *tokens)
+/* ---- Keeping ---- */
+
+/* The conversation has moved on from its earlier turns, and from the replies to them. */
+static void demote_earlier_turns(sk_cache *cache, const sk_prefix *latest)
 {
-    if (is_kept(cache, tokens, sequence->length)) return;
-    sk_sequence *copy = take_slot(cache, NULL);
-    if (!copy) return;
-    /* The live sequence goes on writing in its last page, but only past the copy's length. */
-    share_prefix(cache, copy, sequence, sequence->length);
-    keep(cache, copy, tokens);
+    SK_EACH_PREFIX (earlier, cache) {
+        if (earlier->reason != SK_KEEP_TURN && earlier->reason != SK_KEEP_END) continue;
+        if (!sk_prefix_leads_to(earlier, latest)) continue;
+        earlier->reason = SK_KEEP_INNER;
+        SK_EACH_PREFIX (reply, cache)
+            if (reply->reason == SK_KEEP_END && sk_prefix_leads_to(earlier, reply))
+                reply->reason = SK_KEEP_INNER;
+    }
+}
+
+/* Returns the new prefix, or NULL if there is one already or no memory for its tokens. A live
+ * sequence goes on writing in its last page, but only past the prefix's length. */
+static sk_prefix *keep(sk_cache *cache, const sk_sequence *sequence, const int32_t *tokens,
+                       sk_keep reason)
+{
+    size_t length = sequence->length, n_pages = sk_pages_for(length);
+    if (cache->rewindable) reason = SK_KEEP_END; /* it serves for every place in it */
+    sk_match known = sk_cache_find(cache, tokens, length);
+    if (known.length == length) {
+        if (!known.prefix) return NULL;
+        touch(cache, known.prefix);
+        if (known.prefix->reason < reason) known.prefix->reason = reason;
+        return NULL;
+    }
+    sk_prefix *prefix = malloc(sizeof *prefix + n_pages * sizeof(sk_page *));
+    int32_t *copy = malloc(length * sizeof *tokens);
+    if (!prefix || !copy) {
+        free(prefix);
+        free(copy);
+        return NULL;
+    }
+    *prefix = (sk_prefix){length, memcpy(copy, tokens, length * sizeof *tokens), .reason = reason};
+    for (size_t i = 0; i < n_pages; i++) (prefix->pages[i] = sequence->owned[i])->n_owners++;
+
+    touch(cache, prefix);
+    if (reason == SK_KEEP_TURN) demote_earlier_turns(cache, prefix);
+    if (cache->rewindable)
+        SK_EACH_PREFIX (earlier, cache)
+            if (sk_prefix_leads_to(earlier, prefix)) sk_prefix_drop(cache, earlier);
+    sk_prefix_add(cache, prefix);
+    return prefix;
+}
+
+void sk_cache_checkpoint(sk_cache *cache, const sk_sequence *sequence, const int32_t *tokens,
+                         sk_keep reason)
+{
+    sk_prefix *prefix = keep(cache, sequence, tokens, reason);
+    if (prefix && !cache->rewindable) sk_prefix_copy_state(cache, prefix, sequence);
 }
 
 void sk_cache_close(sk_cache *cache, sk_sequence *sequence, const int32_t *tokens)
 {
-    if (!tokens || is_kept(cache, tokens, sequence->length))
-        release(cache, sequence);
-    else
-        keep(cache, sequence, tokens);
+    cache->clock++;
+    sk_prefix *prefix = tokens ? keep(cache, sequence, tokens, SK_KEEP_END) : NULL;
+    bool holds_state = prefix && !cache->rewindable;
+    if (holds_state) prefix->holder = sequence;
+    sequence->use = holds_state ? SK_SLOT_KEPT : SK_SLOT_FREE;
+    /* Last first, so that the pages which most prefixes share are the last to be spilled. */
+    while (sequence->n_pages) {
+        sk_page *page = sequence->owned[--sequence->n_pages];
+        sk_page_stop_using(cache, page);
+        sk_page_disown(cache, page);
+    }
 }
 
-void sk_cache_erase(sk_cache *cache)
+/* ---- What is kept ---- */
+
+sankan_status sk_cache_read_page(const sk_cache *cache, const sk_page *page, void *bytes,
+                                 sankan_error *err)
 {
-    while (evict(cache, NULL)) continue;
+    if (!page->spilled) return sk_model_read_page(cache->model, page->index, bytes, err);
+    memcpy(bytes, page->spilled, cache->page_size);
+    return SANKAN_OK;
 }
 
-size_t sk_cache_n_positions(const sk_cache *cache)
+sankan_status sk_cache_read_state(const sk_cache *cache, const sk_prefix *prefix, void *bytes,
+                                  sankan_error *err)
+{
+    if (prefix->holder) return sk_model_read_slot(cache->model, prefix->holder->slot, bytes, err);
+    if (prefix->spilled) memcpy(bytes, prefix->spilled, cache->state_size);
+    return SANKAN_OK;
+}
+
+size_t sk_cache_erase(sk_cache *cache)
+{
+    size_t n_free = cache->n_free_pages, n_spilled = cache->n_spilled_pages;
+    SK_EACH_PREFIX (prefix, cache) sk_prefix_drop(cache, prefix);
+    return (cache->n_free_pages - n_free + n_spilled) * SK_PAGE_POSITIONS;
+}
+
+size_t sk_cache_positions_on_device(const sk_cache *cache)
 {
     return (sk_model_get_plan(cache->model)->n_pages - cache->n_free_pages) * SK_PAGE_POSITIONS;
 }

@@ -6,7 +6,7 @@
 
 #include "engine/scheduler.h"
 
-enum { DEFAULT_CHECKPOINTS = 2, MAX_STREAMS = 1024 };
+enum { LEAST_CHOSEN_SLOTS = 3, MAX_STREAMS = 1024 };
 
 /* From least to most precise. The other names are llama.cpp's and NInfer's: each gets our nearest
  * type that is about as precise. */
@@ -52,6 +52,7 @@ static void publish_plan(sankan_engine *engine, const char *kv_type, size_t n_st
         .cache_size = plan->cache_size,
         .token_size = plan->position_size,
         .slot_size = plan->slot_size,
+        .cache_memory = plan->spill_size,
     };
 }
 
@@ -79,14 +80,17 @@ static sankan_status make_plan(sankan_engine *engine, const sankan_engine_option
         .gpu_compact = options->gpu_compact,
         .kv_type = KV_TYPES[rank].type,
         .n_positions = options->context,
-        .n_slots = options->n_slots ? sk_max(options->n_slots, n_streams)
-                                    : n_streams + DEFAULT_CHECKPOINTS,
+        .n_slots = sk_max(options->n_slots ? options->n_slots : LEAST_CHOSEN_SLOTS, n_streams),
+        .spill_size = options->cache_memory || options->n_slots
+                          ? sk_min(options->cache_memory, SIZE_MAX / 2)
+                          : SK_CHOOSE_SPILL_SIZE,
         .n_rows = options->n_rows,
         .n_outputs = sk_max(options->n_outputs, n_streams),
     };
     SK_TRY(sk_model_create(&engine->model, &engine->checkpoint, &chosen, err));
     publish_plan(engine, KV_TYPES[rank].names[0], n_streams);
-    return SANKAN_OK;
+    if (!options->cache_dir) return SANKAN_OK;
+    return sk_store_create(&engine->store, options->cache_dir, options->cache_dir_size, err);
 }
 
 sankan_status sankan_engine_create(sankan_engine **engine, sankan_model *model,
@@ -94,7 +98,10 @@ sankan_status sankan_engine_create(sankan_engine **engine, sankan_model *model,
 {
     sankan_engine *made = malloc(sizeof *made);
     if (!made) return sk_out_of_memory(err);
-    *made = (sankan_engine){.source = model, .device_lock = PTHREAD_MUTEX_INITIALIZER};
+    *made = (sankan_engine){.source = model,
+                            .device_lock = PTHREAD_MUTEX_INITIALIZER,
+                            .turns = SK_TURNS_INITIALIZER,
+                            .identity_lock = PTHREAD_MUTEX_INITIALIZER};
     atomic_fetch_add(&model->n_owners, 1);
 
     sankan_status status = make_plan(made, options ? options : &(sankan_engine_options){0}, err);
@@ -124,13 +131,35 @@ static bool report_share(void *context, double share)
     return !report->progress || report->progress(report->context, NULL, done, report->total);
 }
 
+sankan_status sk_engine_identify(sankan_engine *engine, uint64_t *identity, sankan_error *err)
+{
+    pthread_mutex_lock(&engine->identity_lock);
+    sankan_status status =
+        engine->identified ? SANKAN_OK : sk_model_identify(engine->model, &engine->identity, err);
+    engine->identified = !status;
+    *identity = engine->identity;
+    pthread_mutex_unlock(&engine->identity_lock);
+    return status;
+}
+
+static sankan_status start_cache(sankan_engine *engine, sankan_error *err)
+{
+    size_t room = engine->plan.cache_memory;
+    if (!engine->store) return sk_cache_init(&engine->cache, engine->model, room, err);
+    room -= sk_min(room, sk_store_memory(sk_model_get_plan(engine->model)));
+    SK_TRY(sk_cache_init(&engine->cache, engine->model, room, err));
+    uint64_t identity;
+    SK_TRY(sk_engine_identify(engine, &identity, err));
+    return sk_store_start(engine->store, &engine->cache, &engine->turns, identity, err);
+}
+
 static sankan_status load(sankan_engine *engine, load_report *report, sankan_error *err)
 {
     if (engine->state != SK_ENGINE_PLANNED)
         return sk_fail(err, SANKAN_E_ARGUMENT, "an engine can be loaded only once");
     engine->state = SK_ENGINE_FAILED;
     SK_TRY(sk_model_load(engine->model, report_share, report, err));
-    SK_TRY(sk_cache_init(&engine->cache, engine->model, err));
+    SK_TRY(start_cache(engine, err));
     SK_TRY(sk_step_init(&engine->step, &engine->cache, engine->checkpoint.shape.n_vocab, err));
     engine->state = SK_ENGINE_LOADED;
     return SANKAN_OK;
@@ -139,10 +168,10 @@ static sankan_status load(sankan_engine *engine, load_report *report, sankan_err
 sankan_status sankan_engine_load(sankan_engine *engine, sankan_progress *progress, void *context,
                                  sankan_error *err)
 {
-    pthread_mutex_lock(&engine->device_lock);
+    sk_turn_begin(&engine->turns);
     sankan_status status =
         load(engine, &(load_report){progress, context, engine->plan.weights_size}, err);
-    pthread_mutex_unlock(&engine->device_lock);
+    sk_turn_end(&engine->turns);
     sk_scheduler_start(engine->scheduler);
     return status;
 }
@@ -151,10 +180,13 @@ void sankan_engine_close(sankan_engine *engine)
 {
     if (!engine) return;
     sk_scheduler_destroy(engine->scheduler);
+    sk_store_destroy(engine->store);
     sk_step_free(&engine->step);
     sk_cache_free(&engine->cache);
     sk_model_destroy(engine->model);
     sankan_model_close(engine->source);
     pthread_mutex_destroy(&engine->device_lock);
+    pthread_mutex_destroy(&engine->identity_lock);
+    sk_turns_destroy(&engine->turns);
     free(engine);
 }

@@ -5,6 +5,7 @@
 
 #include "engine/open_model.h"
 #include "engine/step.h"
+#include "engine/store.h"
 
 struct sankan_engine {
     sankan_model *source;
@@ -13,10 +14,20 @@ struct sankan_engine {
 
     /* Held by whoever runs steps: the scheduler while it has work, or a measurement. */
     pthread_mutex_t device_lock;
+    /* Guards the next four. The scheduler takes a turn for each step, and so lets others in. */
+    sk_turns turns;
     enum { SK_ENGINE_PLANNED, SK_ENGINE_FAILED, SK_ENGINE_LOADED } state;
     sk_model *model;
     sk_cache cache;
     sk_step step;
 
     struct sk_scheduler *scheduler;
+    sk_store *store; /* NULL without a cache folder */
+
+    pthread_mutex_t identity_lock;
+    bool identified;
+    uint64_t identity;
 };
+
+/* sk_model_identify, worked out on first use. */
+sankan_status sk_engine_identify(sankan_engine *engine, uint64_t *identity, sankan_error *err);

@@ -8,7 +8,9 @@
 #include "engine/step.h"
 #include "text/grammar/matcher.h"
 
-enum { SK_MAX_MARKS = 2 };
+/* Places in a prompt that are worth a checkpoint: after the tools and after the system turn, where
+ * it parts from a kept prompt, and just before the reply's turn. */
+enum { SK_MARK_TOOLS, SK_MARK_SYSTEM, SK_MARK_FORK, SK_MARK_TURN, SK_N_MARKS };
 
 typedef struct {
     size_t budget;                /* tokens of reasoning */
@@ -26,7 +28,7 @@ typedef struct sk_job {
     int32_t *tokens; /* the prompt, then the reply */
     size_t n_tokens, max_length;
     sankan_finish_reason at_max_length;
-    size_t marks[SK_MAX_MARKS], n_marks; /* prefixes of the prompt worth a checkpoint, ascending */
+    size_t marks[SK_N_MARKS]; /* lengths, or 0 */
     bool no_cache;
 
     sk_sampler sampler;
@@ -50,9 +52,19 @@ typedef struct sk_job {
     /* The scheduler's. */
     struct sk_job *next;
     sk_sequence *sequence; /* NULL while it waits */
-    bool in_step;
-    size_t output; /* in the step, or SIZE_MAX */
+    size_t fetch_length;   /* of the prefix that it is reading from disk, or 0 */
+    size_t n_rows;         /* in the step */
+    size_t output;         /* in the step, or SIZE_MAX */
 } sk_job;
+
+/* In a list of jobs, those that run come before those that wait. */
+#define SK_EACH_RUNNING(job, jobs)                                                                 \
+    for (sk_job * (job) = (jobs); (job) && (job)->sequence; (job) = (job)->next)
+
+static inline size_t sk_job_prompt_left(const sk_job *job)
+{
+    return job->finish.n_prompt - sk_min(job->sequence->length, job->finish.n_prompt);
+}
 
 /* ---- request.c ---- */
 

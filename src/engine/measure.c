@@ -9,6 +9,18 @@ enum {
     WARM_UP_STEPS = 4,
 };
 
+static void take_device(sankan_engine *engine)
+{
+    pthread_mutex_lock(&engine->device_lock);
+    sk_turn_begin(&engine->turns);
+}
+
+static void release_device(sankan_engine *engine)
+{
+    sk_turn_end(&engine->turns);
+    pthread_mutex_unlock(&engine->device_lock);
+}
+
 static sankan_status check_room(const sankan_engine *engine, size_t n_sequences, size_t length,
                                 sankan_error *err)
 {
@@ -53,7 +65,7 @@ sankan_status sankan_evaluate(sankan_engine *engine, const sankan_evaluation *ev
                               sankan_error *err)
 {
     SK_TRY(sk_check_tokens(engine->source, evaluation->tokens, evaluation->n_tokens, err));
-    pthread_mutex_lock(&engine->device_lock);
+    take_device(engine);
     sankan_status status = check_room(engine, 1, evaluation->n_tokens, err);
     if (!status) {
         sk_sequence *sequence = sk_cache_open(&engine->cache, NULL, 0);
@@ -61,7 +73,7 @@ sankan_status sankan_evaluate(sankan_engine *engine, const sankan_evaluation *ev
             status = evaluate_chunk(engine, evaluation, sequence, err);
         sk_cache_close(&engine->cache, sequence, NULL);
     }
-    pthread_mutex_unlock(&engine->device_lock);
+    release_device(engine);
     return status;
 }
 
@@ -188,8 +200,8 @@ static sankan_status time_trial(sankan_engine *engine, const sankan_trial *trial
 sankan_status sankan_time_trial(sankan_engine *engine, const sankan_trial *trial, size_t n_repeats,
                                 double *seconds, sankan_error *err)
 {
-    pthread_mutex_lock(&engine->device_lock);
+    take_device(engine);
     sankan_status status = time_trial(engine, trial, n_repeats, seconds, err);
-    pthread_mutex_unlock(&engine->device_lock);
+    release_device(engine);
     return status;
 }

@@ -121,19 +121,19 @@ static sankan_status take_prompt(sk_job *job, const sk_prompt *prompt, int32_t m
     return SANKAN_OK;
 }
 
-/* The first prefix serves other conversations with the same system prompt or tools. The last
+/* The first prefixes serve other conversations with the same tools or system prompt. The last
  * serves this one, whatever the client makes of the reply. A raw prompt may come again whole, and
  * must then have a token left to give logits. */
 static void choose_marks(sk_job *job, const sk_prompt *prompt)
 {
-    size_t n = prompt->n_checkpoints;
-    if (job->no_cache) return;
-    if (n > 1 && prompt->checkpoints[0] >= LEAST_SHARED_PREFIX)
-        job->marks[job->n_marks++] = prompt->checkpoints[0];
+    size_t n = prompt->n_checkpoints, previous = 0;
+    for (size_t i = SK_MARK_TOOLS; i <= SK_MARK_SYSTEM && i + 1 < n; i++)
+        if (prompt->checkpoints[i] >= previous + LEAST_SHARED_PREFIX)
+            previous = job->marks[i] = prompt->checkpoints[i];
     if (n)
-        job->marks[job->n_marks++] = prompt->checkpoints[n - 1];
+        job->marks[SK_MARK_TURN] = prompt->checkpoints[n - 1];
     else if (prompt->n_tokens > LEAST_SHARED_PREFIX)
-        job->marks[job->n_marks++] = prompt->n_tokens - 1;
+        job->marks[SK_MARK_TURN] = prompt->n_tokens - 1;
 }
 
 static sankan_status override(float *setting, float value, float least, float most,

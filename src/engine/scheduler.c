@@ -6,8 +6,11 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "engine/job.h"
+#include "engine/reuse.h"
+#include "engine/rows.h"
 #include "engine/stream.h"
+
+static const double FETCH_SECONDS = 0.05;
 
 struct sk_scheduler {
     sankan_engine *engine;
@@ -19,35 +22,25 @@ struct sk_scheduler {
     sankan_stats published;
     bool started, closing;
 
-    /* Oldest first. Those that run come before those that wait. */
-    sk_job *jobs;
+    /* The rest is used during turns. */
+    sk_job *jobs; /* oldest first */
+    sk_pace pace;
     sk_sampler_space space;
     sankan_stats stats;
 };
 
-#define SK_EACH_RUNNING(job, scheduler)                                                            \
-    for (sk_job * (job) = (scheduler)->jobs; (job) && (job)->sequence; (job) = (job)->next)
-
-static void suspend(sk_scheduler *s, sk_job *job)
+void sk_scheduler_publish(sk_scheduler *scheduler)
 {
-    bool worth_keeping = !job->no_cache && !job->finish.status;
-    if (job->sequence)
-        sk_cache_close(&s->engine->cache, job->sequence, worth_keeping ? job->tokens : NULL);
-    job->sequence = NULL;
-}
-
-static void publish(sk_scheduler *s)
-{
-    sankan_stats *stats = &s->stats;
+    sankan_stats *stats = &scheduler->stats;
     stats->n_running = stats->n_waiting = 0;
-    for (const sk_job *job = s->jobs; job; job = job->next)
+    for (const sk_job *job = scheduler->jobs; job; job = job->next)
         ++*(job->sequence ? &stats->n_running : &stats->n_waiting);
-    if (s->engine->state == SK_ENGINE_LOADED)
-        stats->n_cache_tokens = sk_cache_n_positions(&s->engine->cache);
-    pthread_mutex_lock(&s->lock);
-    for (const sk_job *job = s->inbox; job; job = job->next) stats->n_waiting++;
-    s->published = *stats;
-    pthread_mutex_unlock(&s->lock);
+    if (scheduler->engine->state == SK_ENGINE_LOADED)
+        stats->n_cache_tokens = sk_cache_positions_on_device(&scheduler->engine->cache);
+    pthread_mutex_lock(&scheduler->lock);
+    for (const sk_job *job = scheduler->inbox; job; job = job->next) stats->n_waiting++;
+    scheduler->published = *stats;
+    pthread_mutex_unlock(&scheduler->lock);
 }
 
 static void remove_ended(sk_scheduler *s, bool closing)
@@ -62,8 +55,8 @@ static void remove_ended(sk_scheduler *s, bool closing)
             continue;
         }
         *link = job->next;
-        suspend(s, job);
-        publish(s);
+        sk_reuse_close(s->engine, job);
+        sk_scheduler_publish(s); /* before the reader hears of the end */
         sk_job_destroy(job);
     }
 }
@@ -79,87 +72,32 @@ static void admit(sk_scheduler *s)
         n_pages += sk_pages_for(first_waiting->n_tokens);
         if (n_pages > capacity || ++n_jobs > engine->plan.n_streams) break;
     }
-    for (sk_job *job = first_waiting; job && job->sequence; job = job->next) suspend(s, job);
-    for (sk_job *job = s->jobs; job != first_waiting; job = job->next) {
-        if (job->sequence) continue;
-        /* The last token is always run, for its logits. */
-        job->sequence =
-            sk_cache_open(&engine->cache, job->tokens, job->no_cache ? 0 : job->n_tokens - 1);
-        if (job->started == 0) s->stats.n_cached_tokens += job->sequence->length;
-        sk_job_report_progress(job);
-    }
+    SK_EACH_RUNNING (job, first_waiting) sk_reuse_close(engine, job);
+    for (sk_job *job = s->jobs; job != first_waiting; job = job->next)
+        if (!job->sequence) sk_reuse_open(engine, job);
 }
 
-static size_t prompt_left(const sk_job *job)
+void sk_scheduler_suspend_all(sk_scheduler *scheduler)
 {
-    return job->finish.n_prompt - sk_min(job->sequence->length, job->finish.n_prompt);
+    SK_EACH_RUNNING (job, scheduler->jobs) sk_reuse_close(scheduler->engine, job);
 }
 
-/* Where the job must next pause in its prompt. Pauses depend on the request alone, never on
- * whether there is a slot for the checkpoint, because a GPU's rounding follows them. */
-static size_t next_pause(const sk_scheduler *s, const sk_job *job, size_t after)
+/* Reads from disk for a little while only, because replies may be waiting. */
+static void fetch(sk_scheduler *s)
 {
-    for (size_t i = 0; i < job->n_marks && !s->engine->cache.rewindable; i++)
-        if (job->marks[i] > after) return job->marks[i];
-    return job->finish.n_prompt;
+    double deadline = sk_now() + FETCH_SECONDS;
+    SK_EACH_RUNNING (job, s->jobs)
+        if (job->fetch_length && sk_now() < deadline) sk_reuse_fetch(s->engine, job, deadline);
 }
 
-static void add_rows(sk_step *step, sk_job *job, size_t n_rows)
+static void announce_starts(sk_scheduler *s)
 {
-    size_t length = job->sequence->length;
-    bool needs_logits = length + n_rows == job->n_tokens;
-    job->in_step = true;
-    job->output = needs_logits ? step->batch.n_outputs : SIZE_MAX;
-    sk_step_add(step, job->sequence, job->tokens + length, n_rows, prompt_left(job), needs_logits);
-}
-
-/* A reply has more than one row to run after forced tokens, or after it gave up its pages. */
-static void add_replies(sk_scheduler *s, size_t room)
-{
-    SK_EACH_RUNNING (job, s) {
-        job->in_step = false;
-        room -= !prompt_left(job);
-    }
-    SK_EACH_RUNNING (job, s) {
-        if (prompt_left(job)) continue;
-        size_t extra = sk_min(job->n_tokens - job->sequence->length - 1, room);
-        room -= extra;
-        add_rows(&s->engine->step, job, 1 + extra);
-    }
-}
-
-/* Shortest first, so that a long prompt does not hold up a short one. */
-static void add_prompts(sk_scheduler *s, size_t room)
-{
-    const sankan_plan *plan = &s->engine->plan;
-    bool can_align = plan->n_rows >= SK_PAGE_POSITIONS + plan->n_streams;
-    while (room) {
-        sk_job *next = NULL;
-        SK_EACH_RUNNING (job, s)
-            if (!job->in_step && (!next || prompt_left(job) < prompt_left(next))) next = job;
-        if (!next) return;
-        size_t length = next->sequence->length, pause = next_pause(s, next, length);
-        size_t n_rows = sk_prompt_chunk(length, pause, room), end = length + n_rows;
-        if (can_align && end != pause && end % SK_PAGE_POSITIONS) return;
-        add_rows(&s->engine->step, next, n_rows);
-        room -= n_rows;
-    }
-}
-
-/* Returns how many candidates its outputs need. */
-static size_t build_step(sk_scheduler *s)
-{
-    sk_step *step = &s->engine->step;
-    size_t n_rows = s->engine->plan.n_rows, n_candidates = 0;
-    sk_step_begin(step);
-    add_replies(s, n_rows);
-    /* Smaller chunks keep the replies flowing while a prompt is read. */
-    size_t share = step->batch.n_rows ? sk_max(n_rows / 4, SK_PAGE_POSITIONS) : n_rows;
-    add_prompts(s, sk_min(share, n_rows - step->batch.n_rows));
-    SK_EACH_RUNNING (job, s)
-        if (job->in_step && job->output != SIZE_MAX)
-            n_candidates = sk_max(n_candidates, sk_sampler_n_candidates(&job->sampler));
-    return n_candidates;
+    SK_EACH_RUNNING (job, s->jobs)
+        if (job->started == 0 && !job->fetch_length)
+            s->stats.n_cached_tokens += job->sequence->length;
+    sk_scheduler_publish(s);
+    SK_EACH_RUNNING (job, s->jobs)
+        if (!job->fetch_length) sk_job_report_progress(job);
 }
 
 static sankan_status pick(sk_scheduler *s, sk_job *job, sk_logprobs *picked, sankan_error *err)
@@ -189,10 +127,7 @@ static void count_step(sk_scheduler *s, double seconds)
 
 static void advance(sk_scheduler *s, sk_job *job)
 {
-    size_t length = job->sequence->length;
     sk_job_report_progress(job);
-    if (prompt_left(job) && next_pause(s, job, length - 1) == length)
-        sk_cache_checkpoint(&s->engine->cache, job->sequence, job->tokens);
     if (job->output == SIZE_MAX) return;
     if (job->n_tokens == job->max_length) {
         sk_job_end(job, job->at_max_length);
@@ -209,25 +144,43 @@ static void advance(sk_scheduler *s, sk_job *job)
     s->stats.n_reply_tokens += job->n_tokens - n_tokens;
 }
 
+/* Requests that arrive together with the same start compute it once. */
+static void keep_checkpoints(sk_scheduler *s)
+{
+    bool any = false;
+    SK_EACH_RUNNING (job, s->jobs)
+        if (job->n_rows && !job->finish.status) any |= sk_reuse_checkpoint(s->engine, job);
+    SK_EACH_RUNNING (job, any ? s->jobs : NULL) {
+        if (job->fetch_length || !sk_job_prompt_left(job)) continue;
+        size_t left = sk_job_prompt_left(job);
+        sk_reuse_catch_up(s->engine, job);
+        s->stats.n_cached_tokens += left - sk_job_prompt_left(job);
+    }
+}
+
 static void run_step(sk_scheduler *s)
 {
-    sankan_error error;
-    admit(s);
-    publish(s);
+    sk_step *step = &s->engine->step;
+    sk_shares shares = sk_share_rows(s->engine, s->jobs, &s->pace);
+    if (!step->batch.n_rows) return;
     double start = sk_now();
-    sankan_status status = sk_step_run(&s->engine->step, build_step(s), &error);
-    SK_EACH_RUNNING (job, s) {
-        if (job->in_step && status) sk_job_fail(job, status, &error);
-        if (job->in_step && !status) advance(s, job);
+    sankan_error error;
+    sankan_status status = sk_step_run(step, shares.n_candidates, &error);
+    SK_EACH_RUNNING (job, s->jobs) {
+        if (job->n_rows && status) sk_job_fail(job, status, &error);
+        if (job->n_rows && !status) advance(s, job);
     }
-    count_step(s, sk_now() - start);
+    if (status) return;
+    double seconds = sk_now() - start;
+    count_step(s, seconds);
+    if (shares.paced) sk_pace_record(&s->pace, step->batch.n_rows - shares.n_replies, seconds);
+    keep_checkpoints(s);
 }
 
 /* Moves new jobs to the end of the list, and says whether the engine is closing. */
-static bool collect(sk_scheduler *s, bool wait)
+static bool collect(sk_scheduler *s)
 {
     pthread_mutex_lock(&s->lock);
-    while (wait && !s->closing && !(s->inbox && s->started)) pthread_cond_wait(&s->wake, &s->lock);
     sk_job **end = &s->jobs;
     while (*end) end = &(*end)->next;
     *end = s->inbox;
@@ -238,18 +191,37 @@ static bool collect(sk_scheduler *s, bool wait)
     return closing;
 }
 
+/* Says whether there is more to do. */
+static bool take_turn(sk_scheduler *s, bool *closing)
+{
+    sk_turn_begin(&s->engine->turns);
+    *closing = collect(s);
+    remove_ended(s, *closing);
+    bool busy = s->jobs != NULL;
+    if (busy) {
+        admit(s);
+        fetch(s);
+        announce_starts(s);
+        run_step(s);
+    }
+    sk_turn_end(&s->engine->turns);
+    return busy;
+}
+
+static void wait_for_work(sk_scheduler *s)
+{
+    pthread_mutex_lock(&s->lock);
+    while (!s->closing && !(s->inbox && s->started)) pthread_cond_wait(&s->wake, &s->lock);
+    pthread_mutex_unlock(&s->lock);
+}
+
 static void *schedule(void *context)
 {
     sk_scheduler *s = context;
     for (bool closing = false; !closing;) {
-        collect(s, true);
+        wait_for_work(s);
         pthread_mutex_lock(&s->engine->device_lock);
-        for (;;) {
-            closing = collect(s, false);
-            remove_ended(s, closing);
-            if (!s->jobs) break;
-            run_step(s);
-        }
+        while (take_turn(s, &closing)) continue;
         pthread_mutex_unlock(&s->engine->device_lock);
     }
     return NULL;
@@ -325,31 +297,4 @@ sankan_stats sankan_engine_get_stats(sankan_engine *engine)
     sankan_stats stats = s->published;
     pthread_mutex_unlock(&s->lock);
     return stats;
-}
-
-sankan_status sankan_cache_erase(sankan_engine *engine, size_t *n_tokens, sankan_error *err)
-{
-    pthread_mutex_lock(&engine->device_lock);
-    bool loaded = engine->state == SK_ENGINE_LOADED;
-    if (loaded) {
-        size_t before = sk_cache_n_positions(&engine->cache);
-        sk_cache_erase(&engine->cache);
-        *n_tokens = before - sk_cache_n_positions(&engine->cache);
-    }
-    pthread_mutex_unlock(&engine->device_lock);
-    return loaded ? SANKAN_OK : sk_fail(err, SANKAN_E_ARGUMENT, "the engine is not loaded");
-}
-
-sankan_status sankan_cache_save(sankan_engine *engine, const char *path, sankan_saved *saved,
-                                sankan_error *err)
-{
-    (void)engine, (void)path, (void)saved;
-    return sk_fail(err, SANKAN_E_UNSUPPORTED, "conversations cannot be saved yet");
-}
-
-sankan_status sankan_cache_restore(sankan_engine *engine, const char *path, sankan_saved *saved,
-                                   sankan_error *err)
-{
-    (void)engine, (void)path, (void)saved;
-    return sk_fail(err, SANKAN_E_UNSUPPORTED, "conversations cannot be restored yet");
 }

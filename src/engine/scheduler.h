@@ -12,3 +12,11 @@ void sk_scheduler_start(sk_scheduler *scheduler);
 
 /* Cancels all requests. Accepts NULL. */
 void sk_scheduler_destroy(sk_scheduler *scheduler);
+
+/* ---- During a turn ---- */
+
+/* Closes the sequences of the running requests. They go on at the next step. */
+void sk_scheduler_suspend_all(sk_scheduler *scheduler);
+
+/* Brings sankan_engine_get_stats up to date. */
+void sk_scheduler_publish(sk_scheduler *scheduler);

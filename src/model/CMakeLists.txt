@@ -1,4 +1,5 @@
 target_sources(sankan_core PRIVATE
+  cache_io.c
   embed.c
   fit.c
   forward.c

@@ -11,6 +11,7 @@ enum {
     MAX_POSITIONS = 1 << 24,
     MAX_ROWS = 16384,
     MAX_SLOTS = 4096,
+    MOST_CHOSEN_SPILL_GIB = 8,
 };
 
 static void set_limits(sk_model *model, const sk_model_options *options, size_t n_positions,
@@ -69,7 +70,7 @@ static void try_plan(fitter *f, size_t n_gpu_layers, size_t n_positions)
 
     f->cpu_need = f->gpu_need = 0;
     plan->weights_size = plan->cache_size = plan->work_size = 0;
-    plan->position_size = plan->slot_size = 0;
+    plan->position_size = plan->page_size = plan->slot_size = 0;
     for (size_t i = 0; i < model->n_stages; i++) {
         sk_footprint stage = sk_stage_measure(model, &model->stages[i]);
         size_t cache = plan->n_pages * stage.page + plan->n_slots * stage.slot;
@@ -80,8 +81,10 @@ static void try_plan(fitter *f, size_t n_gpu_layers, size_t n_positions)
         plan->work_size += stage.work;
         plan->cache_size += cache;
         plan->position_size += stage.page / SK_PAGE_POSITIONS;
+        plan->page_size += stage.page;
         plan->slot_size += stage.slot;
     }
+    f->cpu_need += plan->spill_size;
 }
 
 static bool fits(const fitter *f)
@@ -115,6 +118,14 @@ static size_t most_gpu_layers(fitter *f, size_t n_positions)
     return n;
 }
 
+/* A third of what the least context leaves, so that most is still there for a longer one. */
+static size_t choose_spill_size(fitter *f, size_t n_gpu_layers, size_t least_context)
+{
+    try_plan(f, n_gpu_layers, least_context);
+    size_t spare = f->cpu_room - sk_min(f->cpu_need, f->cpu_room);
+    return sk_min(spare / 3, (size_t)MOST_CHOSEN_SPILL_GIB << 30);
+}
+
 static double gigabytes(size_t bytes)
 {
     return (double)bytes * 1e-9;
@@ -126,7 +137,10 @@ static void explain_shortage(fitter *f, size_t n_gpu_layers, size_t n_positions)
     size_t longest = longest_context(f, n_gpu_layers, least, n_positions);
     try_plan(f, n_gpu_layers, longest);
     char remedy[80] = "close other programs or use a smaller model";
-    if (fits(f)) snprintf(remedy, sizeof remedy, "a context of %zu tokens (-c) would fit", longest);
+    if (need - f->model->plan.spill_size <= f->cpu_room)
+        snprintf(remedy, sizeof remedy, "keep less for reusing prompts (--cache-ram)");
+    else if (fits(f))
+        snprintf(remedy, sizeof remedy, "a context of %zu tokens (-c) would fit", longest);
     sk_error_set(&f->model->shortage,
                  "not enough memory: the model needs %.2f GB with a context of %zu tokens, and "
                  "%.2f GB is free; %s",
@@ -147,12 +161,16 @@ sankan_status sk_model_fit(sk_model *model, const sk_model_options *options, san
     SK_TRY(check_limit(options->n_slots, MAX_SLOTS, "sequences", err));
 
     model->shortage.message[0] = '\0';
+    model->plan.spill_size = 0;
     fitter f = {model, options, .cpu_room = model->cpu->free_memory(model->cpu),
                 .gpu_room = model->gpu ? model->gpu->free_memory(model->gpu) : 0};
     size_t asked = options->n_positions;
     size_t most = asked ? asked : sk_min(model->checkpoint->shape.max_context, MAX_POSITIONS);
     size_t n_gpu_layers = most_gpu_layers(&f, asked ? asked : sk_min(most, LEAST_GPU_CONTEXT));
     size_t least = asked ? asked : sk_min(most, LEAST_CPU_CONTEXT);
+    model->plan.spill_size = options->spill_size == SK_CHOOSE_SPILL_SIZE
+                                 ? choose_spill_size(&f, n_gpu_layers, least)
+                                 : options->spill_size;
     size_t n_positions = longest_context(&f, n_gpu_layers, least, most);
     try_plan(&f, n_gpu_layers, n_positions);
     if (!fits(&f)) explain_shortage(&f, n_gpu_layers, n_positions);

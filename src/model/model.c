@@ -121,25 +121,3 @@ const sk_model_plan *sk_model_get_plan(const sk_model *model)
 {
     return &model->plan;
 }
-
-static void copy_in_each_layer(sk_model *model, bool slots, size_t to, size_t from)
-{
-    for (const sk_stage *stage = model->stages; stage < model->stages + model->n_stages; stage++)
-        for (size_t i = stage->first_layer; i < stage->end_layer; i++) {
-            const sk_device_layer *layer = &model->layers[i];
-            char *items = slots ? layer->slots : layer->pages;
-            size_t size = slots ? layer->slot_size : layer->page_size;
-            if (size)
-                stage->backend->copy(stage->backend, items + to * size, items + from * size, size);
-        }
-}
-
-void sk_model_copy_slot(sk_model *model, size_t to, size_t from)
-{
-    copy_in_each_layer(model, true, to, from);
-}
-
-void sk_model_copy_page(sk_model *model, int32_t to, int32_t from)
-{
-    copy_in_each_layer(model, false, (size_t)to, (size_t)from);
-}

@@ -3,6 +3,8 @@
 
 #include "backend/backend.h"
 
+#define SK_CHOOSE_SPILL_SIZE SIZE_MAX
+
 /* Zero or NULL means "choose". */
 typedef struct {
     const char *device; /* "auto", "cpu" or "cuda" */
@@ -17,6 +19,9 @@ typedef struct {
     size_t n_slots;     /* per-sequence states: one for each live sequence and each checkpoint */
     size_t n_rows;      /* per step */
     size_t n_outputs;   /* rows with logits per step; by default n_slots */
+    /* Bytes of host memory to leave for the caller's spilled slots and pages: none at 0, or
+     * SK_CHOOSE_SPILL_SIZE. */
+    size_t spill_size;
 } sk_model_options;
 
 /* What was chosen. */
@@ -29,7 +34,8 @@ typedef struct {
     size_t n_layers, n_gpu_layers;
     /* Bytes, over all devices. `cache` is for all pages and slots when full. */
     size_t weights_size, cache_size, work_size;
-    size_t position_size, slot_size;
+    size_t position_size, page_size, slot_size;
+    size_t spill_size;
 } sk_model_plan;
 
 typedef struct sk_model sk_model;
@@ -63,3 +69,13 @@ sankan_status sk_model_read_logits(sk_model *model, size_t first, size_t n, floa
 /* A checkpoint is a copy of a slot, together with the pages up to its length. */
 void sk_model_copy_slot(sk_model *model, size_t to, size_t from);
 void sk_model_copy_page(sk_model *model, int32_t to, int32_t from);
+
+/* To and from the host, as the plan's slot_size or page_size bytes. */
+sankan_status sk_model_read_slot(sk_model *model, size_t slot, void *bytes, sankan_error *err);
+sankan_status sk_model_read_page(sk_model *model, int32_t page, void *bytes, sankan_error *err);
+void sk_model_write_slot(sk_model *model, size_t slot, const void *bytes);
+void sk_model_write_page(sk_model *model, int32_t page, const void *bytes);
+
+/* A hash of all that gives those bytes their meaning: the weights, which it reads through, and
+ * each layer's device and layout. Once the model is loaded, any thread may call it at any time. */
+sankan_status sk_model_identify(const sk_model *model, uint64_t *identity, sankan_error *err);

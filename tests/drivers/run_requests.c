@@ -2,13 +2,16 @@
  * requests, which run at once, each on a thread of its own. Prints what each got, round by round.
  *
  * A request has sankan_request's fields, and may have "cancel_after" (that many events), "abandon"
- * (close the stream unread) or "outlive" (read it only after the engine and model are closed). */
+ * (close the stream unread) or "outlive" (read it only after the engine and model are closed).
+ * In its place may be a call: "save" or "restore" with a path, "erase" or "stats". Either kind may
+ * wait until the engine has made "after_reply_tokens". */
 #include <math.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "sankan.h"
 
@@ -54,7 +57,8 @@ typedef struct {
 static void submit(client *c)
 {
     json_object *given = c->given;
-    int32_t tokens[MAX_ITEMS];
+    int32_t *tokens = calloc(length(get(given, "tokens")) + 1, sizeof *tokens);
+    if (!tokens) abort();
     const char *stops[MAX_ITEMS];
     sankan_logit_bias biases[MAX_ITEMS];
     sankan_request request = {
@@ -85,6 +89,9 @@ static void submit(client *c)
         .tool_name = text(given, "tool_name"),
         .single_call = integer(given, "single_call", 0),
         .no_cache = integer(given, "no_cache", 0),
+        .token_events = integer(given, "token_events", 0),
+        .logprobs = integer(given, "logprobs", 0),
+        .n_top_logprobs = (size_t)integer(given, "n_top_logprobs", 0),
     };
     for (size_t i = 0; i < request.n_tokens; i++)
         tokens[i] = json_object_get_int(json_object_array_get_idx(get(given, "tokens"), i));
@@ -97,6 +104,40 @@ static void submit(client *c)
     sankan_error error;
     if (sankan_submit(c->engine, &request, &c->stream, &error))
         json_object_object_add(c->result, "refused", json_object_new_string(error.message));
+    free(tokens);
+}
+
+static void record_stats(json_object *result, sankan_stats stats)
+{
+    add_number(result, "n_running", stats.n_running);
+    add_number(result, "n_waiting", stats.n_waiting);
+    add_number(result, "n_cache_tokens", stats.n_cache_tokens);
+    add_number(result, "n_prompt_tokens", stats.n_prompt_tokens);
+    add_number(result, "n_cached_tokens", stats.n_cached_tokens);
+    add_number(result, "n_reply_tokens", stats.n_reply_tokens);
+    add_number(result, "n_steps", stats.n_steps);
+}
+
+/* False if the client has a request instead. */
+static bool make_call(client *c)
+{
+    sankan_saved saved = {0};
+    sankan_error error;
+    sankan_status status = SANKAN_OK;
+    if (get(c->given, "save"))
+        status = sankan_cache_save(c->engine, text(c->given, "save"), &saved, &error);
+    else if (get(c->given, "restore"))
+        status = sankan_cache_restore(c->engine, text(c->given, "restore"), &saved, &error);
+    else if (get(c->given, "erase"))
+        status = sankan_cache_erase(c->engine, &saved.n_tokens, &error);
+    else if (get(c->given, "stats"))
+        record_stats(c->result, sankan_engine_get_stats(c->engine));
+    else
+        return false;
+    if (status) json_object_object_add(c->result, "refused", json_object_new_string(error.message));
+    add_number(c->result, "n_tokens", saved.n_tokens);
+    add_number(c->result, "size", saved.size);
+    return true;
 }
 
 static void record_finish(json_object *result, const sankan_finish *finish)
@@ -114,21 +155,40 @@ static void record_finish(json_object *result, const sankan_finish *finish)
     add_number(result, "n_cached", finish->n_cached);
     add_number(result, "n_reasoning", finish->n_reasoning);
     add_number(result, "budget_exhausted", finish->budget_exhausted);
+    json_object_object_add(result, "queue_seconds", json_object_new_double(finish->queue_seconds));
+}
+
+/* Whether it is in the reasoning, then a token and its log-probability: the chosen, and the top. */
+static json_object *describe_token(const sankan_event *event)
+{
+    json_object *list = json_object_new_array();
+    json_object_array_add(list, json_object_new_boolean(event->in_reasoning));
+    for (size_t i = 0; i <= event->n_top; i++) {
+        sankan_logprob item = i ? event->top[i - 1] : event->chosen;
+        json_object_array_add(list, json_object_new_int(item.token));
+        json_object_array_add(list, json_object_new_double(item.logprob));
+    }
+    return list;
+}
+
+static json_object *describe_event(const sankan_event *event)
+{
+    if (event->kind == SANKAN_EVENT_PROGRESS) return json_object_new_uint64(event->n_done);
+    if (event->kind == SANKAN_EVENT_TOKEN) return describe_token(event);
+    return json_object_new_string_len(event->text, (int)event->size);
 }
 
 static void read_stream(client *c)
 {
     static const char *const KINDS[] = {"none", "progress",  "reasoning", "text",
-                                        "call", "arguments", "call_end"};
+                                        "call", "arguments", "call_end",  "token"};
     json_object *events = json_object_new_array();
     json_object_object_add(c->result, "events", events);
     sankan_event event;
     while ((event = sankan_stream_next(c->stream, -1)).kind != SANKAN_EVENT_FINISH) {
         json_object *pair = json_object_new_array();
         json_object_array_add(pair, json_object_new_string(KINDS[event.kind]));
-        json_object_array_add(pair, event.kind == SANKAN_EVENT_PROGRESS
-                                        ? json_object_new_uint64(event.n_done)
-                                        : json_object_new_string_len(event.text, (int)event.size));
+        json_object_array_add(pair, describe_event(&event));
         json_object_array_add(events, pair);
         if ((int64_t)length(events) == integer(c->given, "cancel_after", -1))
             sankan_stream_cancel(c->stream);
@@ -139,6 +199,9 @@ static void read_stream(client *c)
 static void *serve_client(void *context)
 {
     client *c = context;
+    uint64_t awaited = (uint64_t)integer(c->given, "after_reply_tokens", 0);
+    while (sankan_engine_get_stats(c->engine).n_reply_tokens < awaited) sk_sleep(0.001);
+    if (make_call(c)) return NULL;
     submit(c);
     if (!c->stream || get(c->given, "outlive")) return NULL;
     if (!get(c->given, "abandon")) read_stream(c);
@@ -158,6 +221,10 @@ static sankan_engine *start_engine(json_object *input)
         .n_slots = (size_t)integer(o, "n_slots", 0),
         .n_rows = (size_t)integer(o, "n_rows", 0),
         .device = "cpu",
+        .cpu_tier = text(o, "cpu_tier"),
+        .cache_memory = (size_t)integer(o, "cache_memory", 0),
+        .cache_dir = text(o, "cache_dir"),
+        .cache_dir_size = (size_t)integer(o, "cache_dir_size", 0),
     };
     sankan_model *model;
     sankan_engine *engine;

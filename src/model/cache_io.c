@@ -1,0 +1,132 @@
+/* Moving slots and pages, and telling which model they belong to. */
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "model/internal.h"
+
+typedef enum { PAGE, SLOT } item_kind;
+
+/* One layer's share of a page or slot. */
+typedef struct {
+    sk_backend *backend;
+    char *items;
+    size_t size;
+} share;
+
+static share share_of(const sk_model *model, size_t layer, item_kind kind)
+{
+    const sk_stage *stage = model->stages;
+    while (layer >= stage->end_layer) stage++;
+    const sk_device_layer *l = &model->layers[layer];
+    return kind == SLOT ? (share){stage->backend, l->slots, l->slot_size}
+                        : (share){stage->backend, l->pages, l->page_size};
+}
+
+static void copy_item(sk_model *model, item_kind kind, size_t to, size_t from)
+{
+    for (size_t layer = 0; layer < model->plan.n_layers; layer++) {
+        share s = share_of(model, layer, kind);
+        if (s.size)
+            s.backend->copy(s.backend, s.items + to * s.size, s.items + from * s.size, s.size);
+    }
+}
+
+static sankan_status read_item(sk_model *model, item_kind kind, size_t index, char *bytes,
+                               sankan_error *err)
+{
+    for (size_t layer = 0; layer < model->plan.n_layers; layer++) {
+        share s = share_of(model, layer, kind);
+        if (s.size)
+            SK_TRY(s.backend->read(s.backend, bytes, s.items + index * s.size, s.size, err));
+        bytes += s.size;
+    }
+    return SANKAN_OK;
+}
+
+static void write_item(sk_model *model, item_kind kind, size_t index, const char *bytes)
+{
+    for (size_t layer = 0; layer < model->plan.n_layers; layer++) {
+        share s = share_of(model, layer, kind);
+        if (s.size) s.backend->write(s.backend, s.items + index * s.size, bytes, s.size);
+        bytes += s.size;
+    }
+}
+
+void sk_model_copy_slot(sk_model *model, size_t to, size_t from)
+{
+    copy_item(model, SLOT, to, from);
+}
+
+void sk_model_copy_page(sk_model *model, int32_t to, int32_t from)
+{
+    copy_item(model, PAGE, (size_t)to, (size_t)from);
+}
+
+sankan_status sk_model_read_slot(sk_model *model, size_t slot, void *bytes, sankan_error *err)
+{
+    return read_item(model, SLOT, slot, bytes, err);
+}
+
+sankan_status sk_model_read_page(sk_model *model, int32_t page, void *bytes, sankan_error *err)
+{
+    return read_item(model, PAGE, (size_t)page, bytes, err);
+}
+
+void sk_model_write_slot(sk_model *model, size_t slot, const void *bytes)
+{
+    write_item(model, SLOT, slot, bytes);
+}
+
+void sk_model_write_page(sk_model *model, int32_t page, const void *bytes)
+{
+    write_item(model, PAGE, (size_t)page, bytes);
+}
+
+static void mix(uint64_t *hash, const void *bytes, size_t size)
+{
+    *hash = XXH3_64bits_withSeed(bytes, size, *hash);
+}
+
+/* Every byte, because a fine-tune may change only a few. */
+static sankan_status mix_file(uint64_t *hash, const sk_file *file, sankan_error *err)
+{
+    enum { BLOCK = 256 << 10 };
+    char *block = malloc(BLOCK);
+    sankan_status status = block ? SANKAN_OK : sk_out_of_memory(err);
+    for (uint64_t offset = 0; !status && offset < file->size; offset += BLOCK) {
+        size_t size = sk_min(BLOCK, file->size - offset);
+        status = sk_file_read(file, offset, block, size, err);
+        if (!status) mix(hash, block, size);
+    }
+    free(block);
+    return status ? status : sk_file_check_unchanged(file, err);
+}
+
+/* A folder keeps these apart from its weights. */
+static void mix_settings(uint64_t *hash, const sk_checkpoint *checkpoint)
+{
+    const sk_hyperparameters *shape = &checkpoint->shape;
+    const sk_rotation *rotation = &checkpoint->rotation;
+    mix(hash, &shape->norm_epsilon, sizeof shape->norm_epsilon);
+    mix(hash, &shape->rope.magnitude, sizeof shape->rope.magnitude);
+    mix(hash, shape->rope.frequencies, shape->rope.width / 2 * sizeof *shape->rope.frequencies);
+    mix(hash, &rotation->block, sizeof rotation->block);
+    for (size_t i = 0; i < rotation->n_vectors; i++)
+        mix(hash, rotation->vectors[i].signs, rotation->vectors[i].width * sizeof(float));
+}
+
+sankan_status sk_model_identify(const sk_model *model, uint64_t *identity, sankan_error *err)
+{
+    uint64_t hash = model->plan.kv_type;
+    mix(&hash, SANKAN_VERSION, sizeof SANKAN_VERSION); /* a release may lay out pages anew */
+    for (size_t layer = 0; layer < model->plan.n_layers; layer++) {
+        share page = share_of(model, layer, PAGE), slot = share_of(model, layer, SLOT);
+        uint64_t layout[] = {page.backend == model->gpu, page.size, slot.size};
+        mix(&hash, layout, sizeof layout);
+    }
+    mix_settings(&hash, model->checkpoint);
+    for (size_t i = 0; i < model->checkpoint->n_files; i++)
+        SK_TRY(mix_file(&hash, &model->checkpoint->files[i], err));
+    *identity = hash;
+    return SANKAN_OK;
+}
