@@ -57,7 +57,7 @@ CARD_ONLY = [
 ]
 
 
-@pytest.mark.parametrize("harness", ["best", "deltanet", slow("attention"), slow("project")])
+@pytest.mark.parametrize("harness", ["best", "deltanet", "project", slow("attention")])
 def test_kernel_harness(driver, harness):
     driver(f"test_{harness}")(env=gpu() | {"SANKAN_GPU": "1"})
 

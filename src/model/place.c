@@ -119,10 +119,10 @@ static void place_head(placer *p)
     sk_model *model = p->model;
     const sk_checkpoint *checkpoint = model->checkpoint;
     size_t n_outputs = model->limits.n_outputs;
-    model->logits = place_work(p, n_outputs * checkpoint->shape.n_vocab * sizeof(float));
-    model->candidates = place_work(p, n_outputs * SK_MAX_CANDIDATES * sizeof(sk_candidate));
     model->output_norm = place_vector(p, checkpoint->output_norm, checkpoint->shape.width);
     model->output = place_matrix(p, &checkpoint->output);
+    model->logits = place_work(p, n_outputs * checkpoint->shape.n_vocab * sizeof(float));
+    model->candidates = place_work(p, n_outputs * SK_MAX_CANDIDATES * sizeof(sk_candidate));
 }
 
 static void place_stage(placer *p, sk_stage *stage)

@@ -12,7 +12,6 @@ enum {
     LEAST_SPAN = 1024,
     MATVEC_STAGE_GROUPS = 10,
     MATMUL_STAGE_GROUPS = 4,
-    SKIP_MIB = 0,
     AHEAD_MIB = 0,
     MOST_MATVEC_TOKENS = 2 * SK_MATVEC_TOKENS,
     /* Reply rows have their columns sliced while that keeps rows times slices under this. */
@@ -138,11 +137,9 @@ static void launch_matvec(const run *r, size_t first, size_t end)
                     .n_threads = 32 * n_warps,
                     .shared_bytes = SK_BARRIER_BYTES + 2 * n_warps * (size_t)args.stage_bytes};
     const sk_cuda_matrix *last = matrix_of(r, end - 1);
-    size_t skip = SKIP_MIB << 20, ahead = AHEAD_MIB << 20;
-    if ((size_t)(last->slab_end - last->end) > skip + ahead) {
-        args.ahead = last->end + skip;
-        args.ahead_bytes = (int32_t)(ahead / grid.x / 128 * 128);
-    }
+    size_t ahead = (size_t)AHEAD_MIB << 20;
+    if (grid.y == 1 && (size_t)(last->slab_end - last->end) >= ahead)
+        args.read_ahead = (int32_t)ahead;
     sk_cuda_launch(&r->cuda->device, SK_KERNEL_matvec, grid, &args);
 }
 

@@ -50,7 +50,9 @@ DEVICE void sum_slice(float total[4], const sk_matrix_args &args, const sk_gpu_p
             fetch(barriers, stage, buffer, weights + later * tile_bytes,
                   min(depth, n_groups - later) * tile_bytes, gridDim.y == 1);
         fetch_commit(barriers, stage);
-        if (stage == -1) wait_for_inputs();
+        if (stage != -1) continue;
+        wait_for_inputs();
+        if (args.read_ahead) prefetch(weights + args.read_ahead, n_groups * tile_bytes);
     }
 }
 
@@ -75,8 +77,6 @@ KERNEL(matvec, sk_matrix_args, 2 * SK_MAX_SLICES * 32, 2)
         break;
     default: sum_slice<SK_TILES_DENSE>(total.at, args, part, strip, slice, warp);
     }
-    if (args.ahead_bytes && warp == 0)
-        prefetch(args.ahead + (size_t)blockIdx.x * args.ahead_bytes, args.ahead_bytes);
 
     /* A warp's stages are free now, and carry its sum to the first warp. */
     float *sums = (float *)(shared_memory() + SK_BARRIER_BYTES) + 4 * lane_id();
