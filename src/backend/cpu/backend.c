@@ -19,7 +19,8 @@ typedef struct {
     sk_arena weights, buffers;
     sk_step_limits limits;
     const sk_batch *batch;
-    void *scratch;
+    uint64_t n_projections;
+    void *project_scratch, *mixers_scratch;
 } cpu_backend;
 
 static void destroy(sk_backend *backend)
@@ -127,8 +128,7 @@ static size_t state_size(const sk_backend *backend, const sk_deltanet_shape *sha
 static size_t scratch_size(const sk_backend *backend, const sk_step_limits *limits)
 {
     size_t n_threads = sk_pool_size(((const cpu_backend *)backend)->pool);
-    return sk_max(sk_project_scratch_size(limits, n_threads),
-                  sk_mixers_scratch_size(limits, n_threads));
+    return sk_project_scratch_size(limits, n_threads) + sk_mixers_scratch_size(limits, n_threads);
 }
 
 static sankan_status alloc(sk_backend *backend, size_t size, void **device, sankan_error *err)
@@ -141,7 +141,9 @@ static sankan_status reserve(sk_backend *backend, const sk_step_limits *limits, 
 {
     cpu_backend *cpu = (cpu_backend *)backend;
     cpu->limits = *limits;
-    return alloc(backend, scratch_size(backend, limits), &cpu->scratch, err);
+    size_t n_threads = sk_pool_size(cpu->pool);
+    SK_TRY(alloc(backend, sk_project_scratch_size(limits, n_threads), &cpu->project_scratch, err));
+    return alloc(backend, sk_mixers_scratch_size(limits, n_threads), &cpu->mixers_scratch, err);
 }
 
 static void copy(sk_backend *backend, void *to, const void *from, size_t size)
@@ -172,15 +174,16 @@ static void end(sk_backend *backend)
 static void project(sk_backend *backend, const sk_projection *projection)
 {
     cpu_backend *cpu = (cpu_backend *)backend;
-    sk_projector projector = {cpu->kernels->rows, cpu->pool, &cpu->limits, cpu->batch,
-                              cpu->scratch};
+    sk_projector projector = {cpu->kernels->rows,   cpu->pool,           &cpu->limits, cpu->batch,
+                              cpu->project_scratch, ++cpu->n_projections};
     sk_project(&projector, projection);
 }
 
 static sk_mixers mixers_of(const sk_backend *backend)
 {
     const cpu_backend *cpu = (const cpu_backend *)backend;
-    return (sk_mixers){cpu->kernels->mixers, cpu->pool, &cpu->limits, cpu->batch, cpu->scratch};
+    return (sk_mixers){cpu->kernels->mixers, cpu->pool, &cpu->limits, cpu->batch,
+                       cpu->mixers_scratch};
 }
 
 static void attend(sk_backend *backend, const sk_attention *attention)

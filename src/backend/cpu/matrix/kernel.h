@@ -9,7 +9,6 @@ enum {
     SK_STRIP_VECTORS = 2,
     SK_STRIP_ROWS = SK_STRIP_VECTORS * SK_LANES,
     SK_PASS_TOKENS = SK_REGISTERS >= 32 ? SK_BUNDLE : SK_BUNDLE / 2,
-    SK_CACHE_LINE = 64,
 };
 
 /* The least size by which activations are divided. */
@@ -66,13 +65,6 @@ SK_INLINE float *sk_sums_at(sk_cell cell, size_t token, size_t vector)
 SK_INLINE void sk_add_scaled(float *to, sk_ints sums, sk_floats scales)
 {
     sk_store(to, sk_fma(sk_to_floats(sums), scales, sk_load(to)));
-}
-
-/* The address may lie outside the matrix, which a prefetch allows and pointer arithmetic does not.
- */
-SK_INLINE void sk_prefetch(const void *near, ptrdiff_t distance)
-{
-    __builtin_prefetch((const void *)((uintptr_t)near + distance));
 }
 
 /* The encoding that leaves activations as they are. */

@@ -12,6 +12,7 @@
 #include "backend/load.h"
 
 enum {
+    SK_CACHE_LINE = 64,
     SK_BUNDLE = 10,    /* the most tokens in a tile */
     SK_ROW_GRAIN = 32, /* a multiple of every layout's strip */
     SK_PANEL_ROWS = 256,
@@ -55,6 +56,13 @@ typedef struct {
     sk_low_bit_layouts low_bit;
     sk_layout blocks;
 } sk_integer_layouts;
+
+/* The address may lie outside the matrix, which a prefetch allows and pointer arithmetic does not.
+ */
+static inline void sk_prefetch(const void *near, ptrdiff_t distance)
+{
+    __builtin_prefetch((const void *)((uintptr_t)near + distance));
+}
 
 /* floats.c */
 extern const sk_float_layouts sk_floats_c, sk_floats_avx2, sk_floats_avx512, sk_floats_neon;

@@ -1,14 +1,15 @@
+/* A task is a run of tokens times a panel of rows. Each thread encodes the tokens that it needs for
+ * itself, and keeps them for its next tasks: making a record takes no longer than fetching it from
+ * another core, and so a projection is one job. */
 #include "backend/cpu/matrix/project.h"
 
 enum {
-    PREPARE_COLUMNS = 1024,
-    TASK_TOKENS = 8 * SK_BUNDLE,
-    TASKS_PER_THREAD = 8,
+    PIECE_COLUMNS = 1024, /* prepared at a time, so that they stay in the first cache */
+    MAX_RUN_TOKENS = 8 * SK_BUNDLE,
     MAX_RECORD_BYTES_PER_COLUMN = 6,
-    ROUND_RECORDS_SIZE = 12 << 20, /* encoded at once: these should stay in the last-level cache */
-    TILE_CELLS_SIZE = 320 << 10,   /* and these in the second */
+    RUN_RECORDS_SIZE = 2 << 20,
+    TILE_CELLS_SIZE = 256 << 10, /* these stay in the second cache while the bundles pass */
 
-    SUMS_FLOATS = TASK_TOKENS * SK_SUMS_STRIDE,
 };
 
 /* The activations as some of the matrices need them: by bundle, then unit, then token. */
@@ -16,22 +17,26 @@ typedef struct {
     const sk_encoding *encoding;
     bool rotated;
     size_t token_size;
-    char *records;
+    size_t offset; /* in a thread's records */
 } input;
 
 typedef struct {
     const sk_projector *projector;
     const sk_projection *projection;
-    size_t n_cols, n_threads;
+    size_t n_cols, n_tokens;
     size_t n_inputs, n_outputs;
     input inputs[SK_MAX_PARTS]; /* the unrotated first */
     const input *input_of[SK_MAX_PARTS];
-
-    /* The tokens of this round, and how its two jobs are cut up. */
-    size_t first_token, n_tokens;
-    size_t piece_cols, n_pieces;
-    size_t task_rows, task_tokens, n_token_runs;
+    size_t run_tokens, task_rows, tasks_per_run;
 } job;
+
+/* A thread's share of the scratch space. */
+typedef struct {
+    uint64_t serial; /* of the projection that the records belong to */
+    size_t first_token, n_tokens;
+    _Alignas(SK_CACHE_LINE) float sums[2][MAX_RUN_TOKENS * SK_SUMS_STRIDE];
+    float piece[]; /* room for a whole token; the records follow it */
+} workspace;
 
 static size_t strips_size(const sk_cpu_matrix *matrix, size_t n_rows, size_t n_cols)
 {
@@ -53,26 +58,27 @@ char *sk_cpu_matrix_strip(const sk_cpu_matrix *matrix, size_t row, size_t *strid
            strips_size(matrix, row - panel, unit);
 }
 
-static size_t thread_floats(const sk_step_limits *limits)
-{
-    return sk_max(2 * SUMS_FLOATS, sk_round_up(limits->n_cols, 16));
-}
-
 static size_t records_size(const sk_step_limits *limits)
 {
     size_t token_size = SK_MAX_PARTS * MAX_RECORD_BYTES_PER_COLUMN * limits->n_cols;
-    return sk_min(limits->n_rows * token_size, sk_max(ROUND_RECORDS_SIZE, SK_BUNDLE * token_size));
+    return sk_min(sk_min(limits->n_rows, MAX_RUN_TOKENS) * token_size,
+                  sk_max(RUN_RECORDS_SIZE, token_size));
+}
+
+static size_t records_offset(const sk_step_limits *limits)
+{
+    return sk_round_up(sizeof(workspace) + limits->n_cols * sizeof(float), SK_CACHE_LINE);
+}
+
+static size_t workspace_size(const sk_step_limits *limits)
+{
+    return sk_round_up(records_offset(limits) + records_size(limits) + SK_MAX_PARTS * SK_CACHE_LINE,
+                       4096);
 }
 
 size_t sk_project_scratch_size(const sk_step_limits *limits, size_t n_threads)
 {
-    return n_threads * thread_floats(limits) * sizeof(float) + records_size(limits) +
-           SK_MAX_PARTS * 64;
-}
-
-static float *thread_scratch(const job *j, size_t thread)
-{
-    return (float *)j->projector->scratch + thread * thread_floats(j->projector->limits);
+    return n_threads * workspace_size(limits);
 }
 
 static const sk_cpu_matrix *matrix_of(const job *j, size_t part)
@@ -80,44 +86,48 @@ static const sk_cpu_matrix *matrix_of(const job *j, size_t part)
     return (const sk_cpu_matrix *)j->projection->matrices[part];
 }
 
-static size_t bundle_tokens(const job *j, size_t first)
+/* Tokens are counted from the start of the run. */
+static size_t bundle_tokens(const workspace *work, size_t token)
 {
-    return sk_min(SK_BUNDLE, j->n_tokens - first);
+    return sk_min(SK_BUNDLE, work->n_tokens - token / SK_BUNDLE * SK_BUNDLE);
 }
 
-static char *record_at(const job *j, const input *in, size_t token, size_t unit)
+static char *record_at(workspace *work, const input *in, size_t token, size_t unit)
 {
-    size_t first = token / SK_BUNDLE * SK_BUNDLE;
-    return in->records + first * in->token_size +
-           (unit * bundle_tokens(j, first) + token - first) * in->encoding->record_size;
+    char *bundle = (char *)work + in->offset + token / SK_BUNDLE * SK_BUNDLE * in->token_size;
+    return bundle +
+           (unit * bundle_tokens(work, token) + token % SK_BUNDLE) * in->encoding->record_size;
 }
 
-static void prepare_task(void *context, size_t index, size_t thread)
+static void prepare_token(const job *j, workspace *work, size_t token)
 {
-    const job *j = context;
     const sk_projection *projection = j->projection;
     const sk_row_kernels *rows = j->projector->rows;
-    size_t token = index / j->n_pieces, first = index % j->n_pieces * j->piece_cols;
-    size_t n = sk_min(j->piece_cols, j->n_cols - first), source = j->first_token + token;
+    size_t source = work->first_token + token;
     if (projection->outputs_only) source = (size_t)j->projector->batch->output_rows[source];
     const float *values = projection->input + source * j->n_cols;
+    sk_token_gains gains = rows->measure(projection, values, j->n_cols);
 
-    float *x = thread_scratch(j, thread);
-    rows->normalise(projection, rows->measure(projection, values, j->n_cols), values, first, n, x);
-    bool rotated = false;
-    for (const input *in = j->inputs; in < j->inputs + j->n_inputs; in++) {
-        if (in->rotated && !rotated) rows->rotate(projection, first, n, x);
-        rotated = in->rotated;
-        const sk_encoding *encoding = in->encoding;
-        size_t stride = bundle_tokens(j, token - token % SK_BUNDLE) * encoding->record_size;
-        encoding->encode(record_at(j, in, token, first / encoding->unit), stride, x,
-                         n / encoding->unit);
+    size_t piece_cols = sk_max(PIECE_COLUMNS, projection->hadamard_block);
+    for (size_t first = 0; first < j->n_cols; first += piece_cols) {
+        size_t n = sk_min(piece_cols, j->n_cols - first);
+        rows->normalise(projection, gains, values, first, n, work->piece);
+        bool rotated = false;
+        for (const input *in = j->inputs; in < j->inputs + j->n_inputs; in++) {
+            if (in->rotated && !rotated) rows->rotate(projection, first, n, work->piece);
+            rotated = in->rotated;
+            const sk_encoding *encoding = in->encoding;
+            encoding->encode(record_at(work, in, token, first / encoding->unit),
+                             bundle_tokens(work, token) * encoding->record_size, work->piece,
+                             n / encoding->unit);
+        }
     }
 }
 
-typedef struct {
-    size_t first_row, n_rows, first_token, n_tokens;
-} block;
+static void prefetch(const void *from, size_t size)
+{
+    for (size_t i = 0; i < size; i += SK_CACHE_LINE) sk_prefetch(from, (ptrdiff_t)i);
+}
 
 /* For a task that reads `run` bytes in every `stride`. With more tokens, a kernel has less time to
  * catch up after a stall, and so starts earlier. */
@@ -127,59 +137,69 @@ static ptrdiff_t lookahead(size_t n_tokens, size_t run, size_t stride)
     return (ptrdiff_t)(run == stride ? ahead : stride * sk_div_up(ahead, run));
 }
 
-static void multiply_block(const job *j, size_t part, block b, float *sums)
+static void multiply_rows(const job *j, workspace *work, size_t part, size_t first_row,
+                          size_t n_rows, float *sums)
 {
     const sk_cpu_matrix *matrix = matrix_of(j, part);
     const sk_layout *layout = matrix->layout;
     const input *in = j->input_of[part];
-    size_t n_units = j->n_cols / in->encoding->unit;
-    size_t stride, n_strips = sk_div_up(b.n_rows, layout->strip_rows);
-    const char *cells = sk_cpu_matrix_strip(matrix, b.first_row, &stride);
-    size_t tile_units =
-        b.n_tokens <= SK_BUNDLE ? n_units : TILE_CELLS_SIZE / (n_strips * layout->cell_size);
+    size_t n_tokens = work->n_tokens, n_units = j->n_cols / in->encoding->unit;
+    sk_tile tile = {.n_strips = sk_div_up(n_rows, layout->strip_rows)};
+    const char *cells = sk_cpu_matrix_strip(matrix, first_row, &tile.unit_stride);
+    size_t unit_size = tile.n_strips * layout->cell_size;
+    size_t tile_units = n_tokens <= SK_BUNDLE ? n_units : TILE_CELLS_SIZE / unit_size;
+    tile.lookahead = lookahead(n_tokens, unit_size, tile.unit_stride);
 
-    for (size_t t = 0; t < b.n_tokens; t++)
-        memset(sums + t * SK_SUMS_STRIDE, 0, sk_round_up(b.n_rows, SK_ROW_GRAIN) * sizeof(float));
+    for (size_t t = 0; t < n_tokens; t++)
+        memset(sums + t * SK_SUMS_STRIDE, 0, sk_round_up(n_rows, SK_ROW_GRAIN) * sizeof(float));
     for (size_t unit = 0; unit < n_units; unit += tile_units)
-        for (size_t t = 0; t < b.n_tokens; t += SK_BUNDLE)
-            layout->multiply(&(sk_tile){
-                .cells = cells + unit * stride,
-                .unit_stride = stride,
-                .n_strips = n_strips,
-                .n_units = sk_min(tile_units, n_units - unit),
-                .records = record_at(j, in, b.first_token + t, unit),
-                .n_tokens = bundle_tokens(j, b.first_token + t),
-                .sums = sums + t * SK_SUMS_STRIDE,
-                .lookahead = lookahead(b.n_tokens, n_strips * layout->cell_size, stride),
-            });
+        for (size_t t = 0; t < n_tokens; t += SK_BUNDLE) {
+            tile.cells = cells + unit * tile.unit_stride;
+            tile.n_units = sk_min(tile_units, n_units - unit);
+            tile.records = record_at(work, in, t, unit);
+            tile.n_tokens = bundle_tokens(work, t);
+            tile.sums = sums + t * SK_SUMS_STRIDE;
+            layout->multiply(&tile);
+        }
 }
 
-static size_t row_runs(const job *j, size_t output)
+static size_t tasks_of_output(const job *j, size_t output)
 {
     return sk_div_up(matrix_of(j, output)->base.n_rows, j->task_rows);
 }
 
-static void multiply_task(void *context, size_t index, size_t thread)
+static void project_task(void *context, size_t index, size_t thread)
 {
     const job *j = context;
-    size_t run = index / j->n_token_runs, output = 0;
-    while (run >= row_runs(j, output)) run -= row_runs(j, output++);
-    size_t width = matrix_of(j, output)->base.n_rows;
-    block b = {.first_row = run * j->task_rows,
-               .first_token = index % j->n_token_runs * j->task_tokens};
-    b.n_rows = sk_min(j->task_rows, width - b.first_row);
-    b.n_tokens = sk_min(j->task_tokens, j->n_tokens - b.first_token);
+    const sk_projector *projector = j->projector;
+    size_t first_token = index / j->tasks_per_run * j->run_tokens, rest = index % j->tasks_per_run,
+           output = 0;
+    while (rest >= tasks_of_output(j, output)) rest -= tasks_of_output(j, output++);
+    size_t width = matrix_of(j, output)->base.n_rows, first_row = rest * j->task_rows;
+    size_t n_rows = sk_min(j->task_rows, width - first_row);
 
-    float *sums = thread_scratch(j, thread), scales[2] = {0};
+    workspace *work =
+        (workspace *)((char *)projector->scratch + thread * workspace_size(projector->limits));
+    if (work->serial != projector->serial || work->first_token != first_token) {
+
+        work->serial = projector->serial;
+        work->first_token = first_token;
+        work->n_tokens = sk_min(j->run_tokens, j->n_tokens - first_token);
+        for (size_t t = 0; t < work->n_tokens; t++) prepare_token(j, work, t);
+    }
+
+    float scales[2] = {0};
     for (size_t i = 0; i < j->projection->n_matrices / j->n_outputs; i++) {
-        multiply_block(j, output + i, b, sums + i * SUMS_FLOATS);
+        multiply_rows(j, work, output + i, first_row, n_rows, work->sums[i]);
         scales[i] = matrix_of(j, output + i)->scale;
     }
-    float *out = j->projection->outputs[output] + (j->first_token + b.first_token) * width;
-    for (size_t t = 0; t < b.n_tokens; t++, sums += SK_SUMS_STRIDE)
-        j->projector->rows->finish(j->projection->epilogue,
-                                   (const float *[]){sums, sums + SUMS_FLOATS}, scales, b.n_rows,
-                                   out + t * width + b.first_row);
+    float *out = j->projection->outputs[output] + first_token * width + first_row;
+    for (size_t t = 0; t < work->n_tokens; t++, out += width) {
+        if (t + 4 < work->n_tokens) prefetch(out + 4 * width, n_rows * sizeof *out);
+        const float *sums[] = {work->sums[0] + t * SK_SUMS_STRIDE,
+                               work->sums[1] + t * SK_SUMS_STRIDE};
+        projector->rows->finish(j->projection->epilogue, sums, scales, n_rows, out);
+    }
 }
 
 /* Matrices share an input when they agree in encoding and rotation. Returns a token's bytes. */
@@ -194,52 +214,40 @@ static size_t list_inputs(job *j)
             while (in < end && (in->encoding != encoding || in->rotated != rotated)) in++;
             j->input_of[part] = in;
             if (in < end) continue;
-            *in = (input){encoding, rotated, j->n_cols / encoding->unit * encoding->record_size,
-                          NULL};
+            *in = (input){encoding, rotated, j->n_cols / encoding->unit * encoding->record_size, 0};
             size += in->token_size;
             j->n_inputs++;
         }
     return size;
 }
 
-/* The size, a multiple of `grain`, of the fewest equal runs of at most `limit` that cover `n`. */
-static size_t even_run(size_t n, size_t limit, size_t grain)
+/* Equal runs of whole bundles, as long as their records allow. */
+static void plan_runs(job *j)
 {
-    if (n <= limit) return n;
-    return sk_round_up(sk_div_up(n, sk_div_up(n, limit / grain * grain)), grain);
-}
+    size_t longest = sk_min(records_size(j->projector->limits) / list_inputs(j), MAX_RUN_TOKENS);
+    size_t grain = longest < SK_BUNDLE ? 1 : SK_BUNDLE;
+    size_t n_runs = sk_div_up(j->n_tokens, longest / grain * grain);
+    j->run_tokens =
+        j->n_tokens <= longest ? j->n_tokens : sk_round_up(sk_div_up(j->n_tokens, n_runs), grain);
 
-static void prepare(job *j)
-{
-    char *records = (char *)thread_scratch(j, j->n_threads);
+    size_t offset = records_offset(j->projector->limits);
     for (input *in = j->inputs; in < j->inputs + j->n_inputs; in++) {
-        in->records = records;
-        records += sk_round_up(j->n_tokens * in->token_size, 64);
+        in->offset = offset;
+        offset += sk_round_up(j->run_tokens * in->token_size, SK_CACHE_LINE);
     }
-    /* Threads share a token only when there are too few to go round. */
-    size_t grain = sk_max(PREPARE_COLUMNS, j->projection->hadamard_block);
-    j->piece_cols = sk_round_up(sk_div_up(j->n_cols, sk_div_up(j->n_threads, j->n_tokens)), grain);
-    j->n_pieces = sk_div_up(j->n_cols, j->piece_cols);
-    sk_pool_run(j->projector->pool, j->n_tokens * j->n_pieces, prepare_task, j);
 }
 
-static void multiply(job *j)
+/* Whole panels stream best, so they are cut only to give every thread some. Returns the tasks. */
+static size_t plan_tasks(job *j)
 {
-    size_t n_rows = 0, wanted = j->n_threads * TASKS_PER_THREAD;
-    for (size_t i = 0; i < j->n_outputs; i++) n_rows += matrix_of(j, i)->base.n_rows;
-    /* For more tasks, take fewer tokens before fewer rows: cells are far smaller than records. */
-    size_t token_runs = sk_div_up(wanted, sk_div_up(n_rows, SK_PANEL_ROWS));
-    size_t tokens = sk_round_up(sk_div_up(j->n_tokens, token_runs), 2 * SK_BUNDLE);
-    j->task_tokens = even_run(j->n_tokens, sk_min(tokens, TASK_TOKENS), SK_BUNDLE);
-    j->n_token_runs = sk_div_up(j->n_tokens, j->task_tokens);
-    j->task_rows = SK_PANEL_ROWS;
-    while (j->task_rows > SK_ROW_GRAIN &&
-           n_rows / j->task_rows * j->n_token_runs < 2 * j->n_threads)
-        j->task_rows /= 2;
-
-    size_t n_runs = 0;
-    for (size_t i = 0; i < j->n_outputs; i++) n_runs += row_runs(j, i);
-    sk_pool_run(j->projector->pool, n_runs * j->n_token_runs, multiply_task, j);
+    size_t n_runs = sk_div_up(j->n_tokens, j->run_tokens);
+    for (j->task_rows = SK_PANEL_ROWS;; j->task_rows /= 2) {
+        j->tasks_per_run = 0;
+        for (size_t i = 0; i < j->n_outputs; i++) j->tasks_per_run += tasks_of_output(j, i);
+        size_t n_tasks = n_runs * j->tasks_per_run;
+        if (n_tasks >= 2 * sk_pool_size(j->projector->pool) || j->task_rows == SK_ROW_GRAIN)
+            return n_tasks;
+    }
 }
 
 void sk_project(const sk_projector *projector, const sk_projection *projection)
@@ -248,14 +256,11 @@ void sk_project(const sk_projector *projector, const sk_projection *projection)
         .projector = projector,
         .projection = projection,
         .n_cols = projection->matrices[0]->n_cols,
-        .n_threads = sk_pool_size(projector->pool),
+        .n_tokens =
+            projection->outputs_only ? projector->batch->n_outputs : projector->batch->n_rows,
         .n_outputs = projection->epilogue == SK_STORE ? projection->n_matrices : 1,
     };
-    size_t n = projection->outputs_only ? projector->batch->n_outputs : projector->batch->n_rows;
-    size_t round = even_run(n, records_size(projector->limits) / list_inputs(&j), SK_BUNDLE);
-    for (; j.first_token < n; j.first_token += round) {
-        j.n_tokens = sk_min(round, n - j.first_token);
-        prepare(&j);
-        multiply(&j);
-    }
+    if (!j.n_tokens) return;
+    plan_runs(&j);
+    sk_pool_run(projector->pool, plan_tasks(&j), project_task, &j);
 }

@@ -22,7 +22,8 @@ typedef struct {
     sk_pool *pool;
     const sk_step_limits *limits;
     const sk_batch *batch;
-    void *scratch; /* 64-byte aligned; nothing in it outlasts the projection */
+    void *scratch;   /* 64-byte aligned, zero at first, and for projections alone */
+    uint64_t serial; /* 1 for the first projection, and so on */
 } sk_projector;
 
 size_t sk_project_scratch_size(const sk_step_limits *limits, size_t n_threads);
