@@ -6,11 +6,13 @@ import shutil
 import stat
 import struct
 import subprocess
+import sys
 import time
 
 import pytest
 from conftest import BUILD
 from engine_models import DENSE, HYBRID, noise, raw
+from test_cuda import gpu
 from workloads import Workload
 
 FIRST = raw(noise(0, 200))
@@ -122,13 +124,30 @@ def test_a_damaged_state_falls_back_on_the_one_before(in_turn, hybrid, folder):
     assert in_turn(hybrid, [NEXT], cache_dir=str(folder))[0]["n_cached"] == 199
 
 
-def test_files_are_tied_to_the_weights_and_the_cache_type(in_turn, hybrid, folder, tmp_path):
+def test_files_are_tied_to_the_weights_and_the_arithmetic(in_turn, hybrid, folder, tmp_path):
     renamed, changed = (shutil.copy(hybrid, tmp_path / name) for name in ("a.gguf", "b.gguf"))
     flip(changed, changed.stat().st_size // 2)
     options = {"cache_dir": str(folder)}
     assert in_turn(changed, [NEXT], **options)[0]["n_cached"] == 0
     assert in_turn(hybrid, [NEXT], kv_type="f16", **options)[0]["n_cached"] == 0
-    assert in_turn(renamed, [NEXT], context=512, n_rows=32, **options)[0]["n_cached"] == 199
+    assert in_turn(hybrid, [NEXT], cpu_tier="c", **options)[0]["n_cached"] == 0
+    options |= {"context": 512, "n_rows": 32, "n_threads": 2}
+    assert in_turn(renamed, [NEXT], **options)[0]["n_cached"] == 199
+
+
+@pytest.mark.full
+@pytest.mark.skipif(sys.platform != "linux", reason="CUDA is for Linux")
+def test_a_gpus_prefixes_come_back_from_the_host_and_from_disk(
+    in_turn, make_model, tmp_path, monkeypatch
+):
+    for name, value in gpu().items():
+        monkeypatch.setenv(name, value)
+    model, a, b = make_model(*HYBRID), raw(noise(0, 70), max_tokens=4), raw([1], max_tokens=1)
+    options = {"context": 128, "n_slots": 1, "cache_memory": 1 << 24, "n_gpu_layers": 2}
+    first, _, spilled = in_turn(model, [a, b, a], cache_dir=str(tmp_path), **options)
+    (stored,) = in_turn(model, [a], cache_dir=str(tmp_path), **options)
+    assert [(r["n_cached"], r["tokens"]) for r in (spilled, stored)] == [(69, first["tokens"])] * 2
+    assert in_turn(model, [a], cache_dir=str(tmp_path))[0]["n_cached"] == 0
 
 
 def test_the_least_recently_used_conversation_leaves_a_full_folder(in_turn, hybrid, folder):

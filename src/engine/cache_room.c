@@ -265,6 +265,7 @@ void sk_prefix_copy_state(sk_cache *cache, sk_prefix *prefix, const sk_sequence 
     while (!free_slot(cache)) {
         bool has_room = has_room_for_state(cache);
         sk_prefix *victim = cheapest(cache, has_room ? is_unspilled : NULL, NULL);
+        assert(victim);
         if (victim == prefix) {
             spill_state(cache, prefix, sequence->slot);
             return;

@@ -42,6 +42,14 @@ static sankan_status begin_transfer(transfer *t, sankan_error *err)
     return t->tokens && t->buffer ? SANKAN_OK : sk_out_of_memory(err);
 }
 
+static sankan_status take_tokens(transfer *t, size_t length, sankan_error *err)
+{
+    sk_trail trail;
+    sankan_status status = sk_trail_init(&trail, t->trail.identity, t->tokens, length, err);
+    t->trail = trail;
+    return status;
+}
+
 static void end_transfer(transfer *t)
 {
     sk_trail_free(&t->trail);
@@ -86,7 +94,7 @@ static sankan_status save(transfer *t, const char *path, sankan_saved *saved, sa
     size_t length = copy_latest(&t->engine->cache, t->tokens, &turn);
     sk_turn_end(&t->engine->turns);
     if (!length) return sk_fail(err, SANKAN_E_ARGUMENT, "the cache has no conversation to save");
-    SK_TRY(sk_trail_init(&t->trail, t->trail.identity, t->tokens, length, err));
+    SK_TRY(take_tokens(t, length, err));
 
     sk_draft draft;
     SK_TRY(sk_draft_open(&draft, path, err));
@@ -119,7 +127,7 @@ static sankan_status read_tokens(transfer *t, sk_record_reader *reader, sankan_e
                        reader->file.path, (size_t)record.end, t->engine->plan.context);
     SK_TRY(sk_record_read(reader, &t->engine->cache, &t->trail, SK_RECORD_TOKENS, record.end,
                           t->tokens, err));
-    return sk_trail_init(&t->trail, t->trail.identity, t->tokens, record.end, err);
+    return take_tokens(t, record.end, err);
 }
 
 static sankan_status read_records(transfer *t, sk_record_reader *reader, sk_sequence *sequence,

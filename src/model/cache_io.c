@@ -121,8 +121,10 @@ sankan_status sk_model_identify(const sk_model *model, uint64_t *identity, sanka
     mix(&hash, SANKAN_VERSION, sizeof SANKAN_VERSION); /* a release may lay out pages anew */
     for (size_t layer = 0; layer < model->plan.n_layers; layer++) {
         share page = share_of(model, layer, PAGE), slot = share_of(model, layer, SLOT);
-        uint64_t layout[] = {page.backend == model->gpu, page.size, slot.size};
-        mix(&hash, layout, sizeof layout);
+        uint64_t sizes[] = {page.size, slot.size};
+        mix(&hash, sizes, sizeof sizes);
+        /* Each card and CPU tier rounds in its own way. The threads, after the comma, do not. */
+        mix(&hash, page.backend->description, strcspn(page.backend->description, ","));
     }
     mix_settings(&hash, model->checkpoint);
     for (size_t i = 0; i < model->checkpoint->n_files; i++)
