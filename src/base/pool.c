@@ -29,6 +29,11 @@ typedef struct {
     /* The next task in the low half and the end of the run in the high half: one atomic word, so
      * that a thread which lags by several jobs still claims either a current task or none. */
     _Alignas(LINE) _Atomic uint64_t run;
+    /* Read only by a thread that holds one of these tasks, so the caller may set them between
+     * jobs. Sharing the run's cache line, they cost no second trip between cores. */
+    sk_task *task;
+    void *context;
+
     sk_pool *pool;
     pthread_t thread;
 } worker;
@@ -39,10 +44,6 @@ struct sk_pool {
     pthread_cond_t wake;
     atomic_size_t n_sleeping;
     atomic_bool stopping;
-
-    /* Read only by a thread that holds a task, so the caller may set them between jobs. */
-    _Alignas(LINE) sk_task *task;
-    void *context;
 
     _Alignas(LINE) atomic_size_t n_unfinished;
     worker workers[]; /* the first is the caller */
@@ -67,11 +68,11 @@ static void work(sk_pool *pool, size_t self)
     size_t n_done = 0;
     for (size_t i = 0; i < pool->n_threads; i++) {
         size_t owner = self + i < pool->n_threads ? self + i : self + i - pool->n_threads;
-        _Atomic uint64_t *run = &pool->workers[owner].run;
-        while (has_tasks(atomic_load_explicit(run, memory_order_relaxed))) {
-            uint64_t claimed = atomic_fetch_add_explicit(run, 1, memory_order_acquire);
+        worker *from = &pool->workers[owner];
+        while (has_tasks(atomic_load_explicit(&from->run, memory_order_relaxed))) {
+            uint64_t claimed = atomic_fetch_add_explicit(&from->run, 1, memory_order_acquire);
             if (!has_tasks(claimed)) break;
-            pool->task(pool->context, (uint32_t)claimed, self);
+            from->task(from->context, (uint32_t)claimed, self);
             n_done++;
         }
     }
@@ -127,11 +128,12 @@ void sk_pool_run(sk_pool *pool, size_t n_tasks, sk_task *task, void *context)
         for (size_t i = 0; i < n_tasks; i++) task(context, i, 0);
         return;
     }
-    pool->task = task;
-    pool->context = context;
+
     atomic_store_explicit(&pool->n_unfinished, n_tasks, memory_order_relaxed);
     for (size_t i = 0; i < n_runs; i++) {
         uint64_t first = n_tasks * i / n_runs, end = n_tasks * (i + 1) / n_runs;
+        pool->workers[i].task = task;
+        pool->workers[i].context = context;
         atomic_store_explicit(&pool->workers[i].run, end << 32 | first, memory_order_release);
     }
     /* A worker that misses its run here and falls asleep is woken by the next job. */

@@ -8,6 +8,8 @@ enum {
     MAX_RUN_TOKENS = 8 * SK_BUNDLE,
     MAX_RECORD_BYTES_PER_COLUMN = 6,
     RUN_RECORDS_SIZE = 2 << 20,
+    OUTPUTS_AHEAD = 8,
+    INPUT_PREFETCH_SIZE = 24 << 10,
     TILE_CELLS_SIZE = 256 << 10, /* these stay in the second cache while the bundles pass */
 
 };
@@ -20,9 +22,11 @@ typedef struct {
     size_t offset; /* in a thread's records */
 } input;
 
+/* It holds copies, not pointers, so that another core can fetch it all at once. */
 typedef struct {
-    const sk_projector *projector;
-    const sk_projection *projection;
+    sk_projector projector;
+    sk_projection projection;
+    size_t workspace_size;
     size_t n_cols, n_tokens;
     size_t n_inputs, n_outputs;
     input inputs[SK_MAX_PARTS]; /* the unrotated first */
@@ -83,7 +87,7 @@ size_t sk_project_scratch_size(const sk_step_limits *limits, size_t n_threads)
 
 static const sk_cpu_matrix *matrix_of(const job *j, size_t part)
 {
-    return (const sk_cpu_matrix *)j->projection->matrices[part];
+    return (const sk_cpu_matrix *)j->projection.matrices[part];
 }
 
 /* Tokens are counted from the start of the run. */
@@ -99,13 +103,19 @@ static char *record_at(workspace *work, const input *in, size_t token, size_t un
            (unit * bundle_tokens(work, token) + token % SK_BUNDLE) * in->encoding->record_size;
 }
 
+static void prefetch(const void *from, size_t size)
+{
+    for (size_t i = 0; i < size; i += SK_CACHE_LINE) sk_prefetch(from, (ptrdiff_t)i);
+}
+
 static void prepare_token(const job *j, workspace *work, size_t token)
 {
-    const sk_projection *projection = j->projection;
-    const sk_row_kernels *rows = j->projector->rows;
+    const sk_projection *projection = &j->projection;
+    const sk_row_kernels *rows = j->projector.rows;
     size_t source = work->first_token + token;
-    if (projection->outputs_only) source = (size_t)j->projector->batch->output_rows[source];
+    if (projection->outputs_only) source = (size_t)j->projector.batch->output_rows[source];
     const float *values = projection->input + source * j->n_cols;
+    prefetch(values, sk_min(j->n_cols * sizeof *values, INPUT_PREFETCH_SIZE));
     sk_token_gains gains = rows->measure(projection, values, j->n_cols);
 
     size_t piece_cols = sk_max(PIECE_COLUMNS, projection->hadamard_block);
@@ -122,11 +132,6 @@ static void prepare_token(const job *j, workspace *work, size_t token)
                              n / encoding->unit);
         }
     }
-}
-
-static void prefetch(const void *from, size_t size)
-{
-    for (size_t i = 0; i < size; i += SK_CACHE_LINE) sk_prefetch(from, (ptrdiff_t)i);
 }
 
 /* For a task that reads `run` bytes in every `stride`. With more tokens, a kernel has less time to
@@ -171,15 +176,15 @@ static size_t tasks_of_output(const job *j, size_t output)
 static void project_task(void *context, size_t index, size_t thread)
 {
     const job *j = context;
-    const sk_projector *projector = j->projector;
+    prefetch(j, sizeof *j);
+    const sk_projector *projector = &j->projector;
     size_t first_token = index / j->tasks_per_run * j->run_tokens, rest = index % j->tasks_per_run,
            output = 0;
     while (rest >= tasks_of_output(j, output)) rest -= tasks_of_output(j, output++);
     size_t width = matrix_of(j, output)->base.n_rows, first_row = rest * j->task_rows;
     size_t n_rows = sk_min(j->task_rows, width - first_row);
 
-    workspace *work =
-        (workspace *)((char *)projector->scratch + thread * workspace_size(projector->limits));
+    workspace *work = (workspace *)((char *)projector->scratch + thread * j->workspace_size);
     if (work->serial != projector->serial || work->first_token != first_token) {
 
         work->serial = projector->serial;
@@ -188,17 +193,20 @@ static void project_task(void *context, size_t index, size_t thread)
         for (size_t t = 0; t < work->n_tokens; t++) prepare_token(j, work, t);
     }
 
+    float *out = j->projection.outputs[output] + first_token * width + first_row;
+    for (size_t t = 0; t < sk_min(work->n_tokens, OUTPUTS_AHEAD); t++)
+        prefetch(out + t * width, n_rows * sizeof *out);
     float scales[2] = {0};
-    for (size_t i = 0; i < j->projection->n_matrices / j->n_outputs; i++) {
+    for (size_t i = 0; i < j->projection.n_matrices / j->n_outputs; i++) {
         multiply_rows(j, work, output + i, first_row, n_rows, work->sums[i]);
         scales[i] = matrix_of(j, output + i)->scale;
     }
-    float *out = j->projection->outputs[output] + first_token * width + first_row;
     for (size_t t = 0; t < work->n_tokens; t++, out += width) {
-        if (t + 4 < work->n_tokens) prefetch(out + 4 * width, n_rows * sizeof *out);
+        if (t + OUTPUTS_AHEAD < work->n_tokens)
+            prefetch(out + OUTPUTS_AHEAD * width, n_rows * sizeof *out);
         const float *sums[] = {work->sums[0] + t * SK_SUMS_STRIDE,
                                work->sums[1] + t * SK_SUMS_STRIDE};
-        projector->rows->finish(j->projection->epilogue, sums, scales, n_rows, out);
+        projector->rows->finish(j->projection.epilogue, sums, scales, n_rows, out);
     }
 }
 
@@ -207,7 +215,7 @@ static size_t list_inputs(job *j)
 {
     size_t size = 0;
     for (int rotated = 0; rotated < 2; rotated++)
-        for (size_t part = 0; part < j->projection->n_matrices; part++) {
+        for (size_t part = 0; part < j->projection.n_matrices; part++) {
             if (matrix_of(j, part)->base.rotated != rotated) continue;
             const sk_encoding *encoding = matrix_of(j, part)->layout->encoding;
             input *in = j->inputs, *end = j->inputs + j->n_inputs;
@@ -224,13 +232,13 @@ static size_t list_inputs(job *j)
 /* Equal runs of whole bundles, as long as their records allow. */
 static void plan_runs(job *j)
 {
-    size_t longest = sk_min(records_size(j->projector->limits) / list_inputs(j), MAX_RUN_TOKENS);
+    size_t longest = sk_min(records_size(j->projector.limits) / list_inputs(j), MAX_RUN_TOKENS);
     size_t grain = longest < SK_BUNDLE ? 1 : SK_BUNDLE;
     size_t n_runs = sk_div_up(j->n_tokens, longest / grain * grain);
     j->run_tokens =
         j->n_tokens <= longest ? j->n_tokens : sk_round_up(sk_div_up(j->n_tokens, n_runs), grain);
 
-    size_t offset = records_offset(j->projector->limits);
+    size_t offset = records_offset(j->projector.limits);
     for (input *in = j->inputs; in < j->inputs + j->n_inputs; in++) {
         in->offset = offset;
         offset += sk_round_up(j->run_tokens * in->token_size, SK_CACHE_LINE);
@@ -245,7 +253,7 @@ static size_t plan_tasks(job *j)
         j->tasks_per_run = 0;
         for (size_t i = 0; i < j->n_outputs; i++) j->tasks_per_run += tasks_of_output(j, i);
         size_t n_tasks = n_runs * j->tasks_per_run;
-        if (n_tasks >= 2 * sk_pool_size(j->projector->pool) || j->task_rows == SK_ROW_GRAIN)
+        if (n_tasks >= 2 * sk_pool_size(j->projector.pool) || j->task_rows == SK_ROW_GRAIN)
             return n_tasks;
     }
 }
@@ -253,8 +261,9 @@ static size_t plan_tasks(job *j)
 void sk_project(const sk_projector *projector, const sk_projection *projection)
 {
     job j = {
-        .projector = projector,
-        .projection = projection,
+        .projector = *projector,
+        .projection = *projection,
+        .workspace_size = workspace_size(projector->limits),
         .n_cols = projection->matrices[0]->n_cols,
         .n_tokens =
             projection->outputs_only ? projector->batch->n_outputs : projector->batch->n_rows,
