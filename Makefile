@@ -44,7 +44,7 @@ test-programs:
 	$(CONFIGURE) -DSANKAN_TESTS=ON
 	cmake --build $(BUILD) -j $(JOBS)
 
-test: test-native
+test: test-native test-arm
 
 test-native: test-programs $(VENV)/requirements.txt
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure

@@ -8,6 +8,9 @@ target_link_libraries(test_support PUBLIC sankan_core)
 target_include_directories(test_support PUBLIC .)
 sankan_link_packages(test_support cmocka)
 
+# GCC 12 for Arm crashes while vectorising this oracle.
+set_source_files_properties(unit/test_project.c PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+
 foreach(source ${unit_tests} ${drivers})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})

@@ -2,7 +2,7 @@
 """Times sankan and its peers on full-size synthetic models, and prints a Markdown table.
 
 The programs take turns, so that a noisy machine treats them alike. Each row has the medians over
-the rounds, and the range of the ratio. Models are generated on first use: 10 GB for sankan, and
+the rounds, and the range of the ratio. Models are generated on first use: 11 GB for sankan, and
 8 GB more for each kind of peer.
 """
 

@@ -46,6 +46,12 @@ bool test_device_is_cpu(size_t device)
     return !on_gpu() && cpu_kernels(device);
 }
 
+bool test_device_repeats_mixers(size_t device)
+{
+    return device && test_device_is_cpu(device) &&
+           cpu_kernels(device)->mixers == cpu_kernels(device - 1)->mixers;
+}
+
 test_device test_device_open(size_t device, size_t n_threads, const sk_step_limits *limits)
 {
     test_device opened = {0};

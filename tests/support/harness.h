@@ -16,6 +16,8 @@
 size_t test_n_devices(void);
 const char *test_device_name(size_t device);
 bool test_device_is_cpu(size_t device);
+/* Whether the device differs from the one before it only in its matrix kernels. */
+bool test_device_repeats_mixers(size_t device);
 
 typedef struct {
     sk_backend *backend;

@@ -207,6 +207,7 @@ static void check(const scenario *s, const sk_kv_type *types, size_t n_types)
     size_t width = operation.output_width;
 
     for (size_t device = 0; device < test_n_devices(); device++) {
+        if (test_device_repeats_mixers(device)) continue;
         for (const sk_kv_type *type = types; type < types + n_types; type++) {
             if (*type == SK_KV_F32 && !test_device_is_cpu(device)) continue;
             operation.attention.kv_type = *type;

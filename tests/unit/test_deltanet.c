@@ -137,6 +137,7 @@ static void check(test_operation operation)
     draw_arrays(&operation);
     double *expected = expect(&operation);
     for (size_t device = 0; device < test_n_devices(); device++) {
+        if (test_device_repeats_mixers(device)) continue;
         float *outputs = test_run_sequences(device, &operation);
         size_t row = 0;
         for (size_t i = 0; i < TEST_MAX_SEQUENCES; i++) {
