@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/utf8.h"
 #include "text/reply_calls.h"
 
 struct sk_reply {

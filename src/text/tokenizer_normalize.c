@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include "base/numeric.h"
+#include "base/utf8.h"
 
 enum {
     REPLACEMENT = 0xfffd,
@@ -17,14 +18,11 @@ static int32_t decode(const uint8_t **cursor, const uint8_t *end)
 {
     uint8_t lead = *(*cursor)++;
     if (lead < 0x80) return lead;
-    if (lead < 0xc2 || lead > 0xf4) return REPLACEMENT;
-    int n_trailing = 1 + (lead >= 0xe0) + (lead >= 0xf0);
-    int32_t code = lead & 0x3f >> n_trailing;
-    /* The second byte's range rules out overlong forms, surrogates and codes past U+10FFFF. */
-    uint8_t low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-    uint8_t high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
-    for (; n_trailing; n_trailing--, low = 0x80, high = 0xbf) {
-        if (*cursor == end || **cursor < low || **cursor > high) return REPLACEMENT;
+    unsigned n_more = sk_utf8_n_more(lead);
+    if (!n_more) return REPLACEMENT;
+    int32_t code = lead & 0x3f >> n_more;
+    for (; n_more; n_more--, lead = 0) {
+        if (*cursor == end || !sk_continues_character(lead, **cursor)) return REPLACEMENT;
         code = code << 6 | (*(*cursor)++ & 0x3f);
     }
     return code;

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "base/utf8.h"
+
 typedef uint16_t state_id;
 
 enum { UNKNOWN, DEAD, FIRST_STATE };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numeric.h"
+#include "base/utf8.h"
 
 typedef struct {
     sk_bytes bytes;
