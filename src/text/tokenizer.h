@@ -1,5 +1,5 @@
-/* Byte-level BPE, with the ids that Hugging Face's tokenizers give. Time is linear in the text,
- * but for a logarithm of its longest word. Any number of threads may use one tokenizer. */
+/* Byte-level BPE, with the ids that Hugging Face's tokenizers give. Time is linear in the text.
+ * Any number of threads may use one tokenizer. */
 #pragma once
 
 #include "base/error.h"

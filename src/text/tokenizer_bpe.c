@@ -8,6 +8,8 @@
 
 #include "base/numeric.h"
 
+enum { WINDOW = 4096, WINDOW_OVERLAP = 512 }; /* bytes */
+
 /* An open-addressed index into one of the vocabulary's arrays. The tag, the hash's high half,
  * settles nearly every mismatch without a visit to that array. */
 typedef struct {
@@ -193,11 +195,41 @@ static size_t encode_by_merging(const sk_bpe *bpe, const char *text, size_t size
     return merge_all(bpe, &piece);
 }
 
+/* Steps over the text that a token was merged from. */
+static size_t skip_token(const sk_bpe *bpe, const char *text, size_t at, int32_t token)
+{
+    for (size_t left = bpe->vocabulary->tokens[token].size; left; at++)
+        left -= bpe->byte_tokens[(uint8_t)text[at]] != SK_NO_TOKEN;
+    return at;
+}
+
+/* Merges a long piece a window at a time, in linear time. A list of tokens is what merging gives
+ * exactly when each two neighbours are what merging their own bytes gives. So a window starts on a
+ * token of the last one, and if it finds that token again, the two agree with the whole. */
+static size_t encode_by_windows(const sk_bpe *bpe, const char *text, size_t size, int32_t *ids,
+                                sk_buffer *scratch)
+{
+    size_t start = 0, n_done = 0;
+    for (int32_t seam = SK_NO_TOKEN;; seam = ids[n_done]) {
+        size_t end = sk_min(start + WINDOW, size), old_start = start;
+        size_t count = encode_by_merging(bpe, text + start, end - start, ids + n_done, scratch);
+        if (seam != SK_NO_TOKEN && (!count || ids[n_done] != seam)) break;
+        if (end == size) return n_done + count;
+        for (size_t next; count > 1; count--, n_done++, start = next) {
+            next = skip_token(bpe, text, start, ids[n_done]);
+            if (next > end - WINDOW_OVERLAP) break;
+        }
+        if (start == old_start) break;
+    }
+    /* The merges reach further than the overlap, as only a contrived vocabulary's do. */
+    return encode_by_merging(bpe, text, size, ids, scratch);
+}
+
 size_t sk_bpe_encode(const sk_bpe *bpe, const char *piece, size_t size, int32_t *ids,
                      sk_buffer *scratch)
 {
     int32_t whole = size == 1 ? bpe->byte_tokens[(uint8_t)*piece] : sk_bpe_find(bpe, piece, size);
-    if (whole == SK_NO_TOKEN) return encode_by_merging(bpe, piece, size, ids, scratch);
+    if (whole == SK_NO_TOKEN) return encode_by_windows(bpe, piece, size, ids, scratch);
 
     atomic_bool *known = &bpe->merges_to_itself[whole];
     if (bpe->vocabulary->whole_pieces || atomic_load_explicit(known, memory_order_relaxed)) {

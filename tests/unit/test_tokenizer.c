@@ -96,6 +96,43 @@ static void threads_share_a_tokenizer(void **state)
     }
 }
 
+/* "a" merges only with a run of a's that ends in "b", so one byte decides all those before it. */
+static void merges_may_reach_across_a_long_word(void **state)
+{
+    (void)state;
+    enum { RUN = 1500, SIZE = 12000 };
+    static char text[SIZE], run[RUN + 1];
+    static sk_bytes chain_tokens[RUN + 2] = {{"a", 1}};
+    static uint8_t chain_kinds[RUN + 2];
+    static struct sk_merge chain_merges[RUN];
+    memset(run, 'a', RUN);
+    run[RUN] = 'b';
+    for (int32_t n = 0; n <= RUN; n++) {
+        chain_tokens[B + n] = (sk_bytes){run + RUN - n, (uint32_t)n + 1};
+        if (n) chain_merges[n - 1] = (struct sk_merge){A, B + n - 1, B + n};
+    }
+    sk_vocabulary chain = {.n_tokens = RUN + 2,
+                           .tokens = chain_tokens,
+                           .kinds = chain_kinds,
+                           .n_merges = RUN,
+                           .merges = chain_merges};
+    sk_tokenizer *tokenizer;
+    assert_int_equal(sk_tokenizer_create(&tokenizer, &chain, NULL), SANKAN_OK);
+    for (size_t b = RUN + 100; b < SIZE; b += 97) {
+        memset(text, 'a', SIZE);
+        text[7] = text[b - 50] = '?'; /* which the vocabulary lacks */
+        text[b] = 'b';
+        sk_token_list list = {0};
+        sk_tokenizer_input input = {.data = text, .size = SIZE};
+        assert_int_equal(sk_tokenizer_encode(tokenizer, &input, &list, NULL), SANKAN_OK);
+        assert_int_equal(list.count, SIZE - RUN - 2);
+        for (size_t i = 0; i < list.count; i++)
+            assert_int_equal(list.ids[i], i == b - RUN - 2 ? B + RUN : A);
+        free(list.ids);
+    }
+    sk_tokenizer_free(tokenizer);
+}
+
 static void bad_patterns_are_refused(void **state)
 {
     (void)state;
@@ -122,6 +159,7 @@ int main(void)
         cmocka_unit_test(threads_share_a_tokenizer),
         cmocka_unit_test(special_tokens_need_every_byte_trusted),
         cmocka_unit_test(tokens_and_bytes_find_each_other),
+        cmocka_unit_test(merges_may_reach_across_a_long_word),
         cmocka_unit_test(bad_patterns_are_refused),
     };
     return cmocka_run_group_tests(tests, create, destroy);
