@@ -27,7 +27,7 @@ add_library(sankan_cli OBJECT
 target_link_libraries(sankan_cli INTERFACE $<LINK_ONLY:sankan_core> $<$<PLATFORM_ID:Darwin>:iconv>)
 target_include_directories(sankan_cli PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(sankan_cli PUBLIC sankan_server)
-sankan_link_packages(sankan_cli json-c libcrypto libedit)
+sankan_link_packages(sankan_cli json-c libcrypto libedit libutf8proc)
 
 add_executable(sankan published.c)
 target_link_libraries(sankan PRIVATE sankan_cli)

@@ -138,6 +138,8 @@ sankan_request cli_make_request(const cli_settings *settings);
 int cli_read_bytes(const char *path, cli_text *text);
 /* The same, as UTF-8 with no byte-order mark and with LF line ends, however it was saved. */
 int cli_read_text(const char *path, cli_text *text);
+/* Refuses an option's value that is not UTF-8. `value` may be NULL. */
+int cli_check_text(const char *option, const char *value);
 
 /* ---- output.c ---- */
 

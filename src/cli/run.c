@@ -98,6 +98,8 @@ int cli_run(cli_session *session)
     bool interactive = !s->prompt && !s->input_path && isatty(STDIN_FILENO);
     if (s->raw && interactive) return cli_bad_usage("--raw needs a text: -p, -f or piped input");
     if (s->raw && s->system_prompt) return cli_bad_usage("--raw has no place for a system prompt");
+    CLI_TRY(cli_check_text("-p", s->prompt));
+    CLI_TRY(cli_check_text("-sys", s->system_prompt));
     CLI_TRY(read_constraint(session));
     CLI_TRY(cli_open_model(session));
     session->will_chat = !s->raw;
