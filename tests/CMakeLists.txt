@@ -27,8 +27,12 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING)
 endif()
 
 # The program and the request driver again, with parts that follow a script.
-add_executable(scripted_sankan scripted/pick.c scripted/published.c)
-target_link_libraries(scripted_sankan PRIVATE sankan_cli test_support)
+add_library(faulty_backend OBJECT ${PROJECT_SOURCE_DIR}/src/backend/cpu/backend.c)
+target_link_libraries(faulty_backend PRIVATE sankan_core)
+target_compile_definitions(faulty_backend PRIVATE
+  sk_project=faulty_project sk_mixers_attend=faulty_attend sk_mixers_deltanet=faulty_deltanet)
+add_executable(scripted_sankan scripted/faults.c scripted/pick.c scripted/published.c)
+target_link_libraries(scripted_sankan PRIVATE faulty_backend sankan_cli test_support)
 add_executable(scripted_requests drivers/run_requests.c scripted/pick.c)
 target_link_libraries(scripted_requests PRIVATE test_support)
 

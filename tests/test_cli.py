@@ -93,6 +93,8 @@ def test_the_manual_names_every_option(sankan):
         ("run -m MODEL hello", "a prompt goes after -p"),
         ("run -m MODEL", "the prompt is empty"),
         ("run -m MODEL --raw -sys a -p b", "system prompt"),
+        ("run -m MODEL -p caf\udce9", "-p is not UTF-8"),
+        ("run -m MODEL -sys caf\udce9 -p b", "-sys is not UTF-8"),
         ("run -t many", "whole number"),
         ("run -t 1.5", "whole number"),
         ("run -c -4", "whole number"),
@@ -364,6 +366,22 @@ def test_check_passes_this_device(sankan, model):
     report = sankan("check", "-m", model).stdout.decode()
     assert (report.count("PASS"), report.count("FAIL")) == (2, 0)
     assert "not checked" in report
+
+
+@pytest.mark.parametrize(
+    ("fault", "kv_type"),
+    [("matrix", "int8"), ("attention", "f16"), ("deltanet", "f32"), ("pages", "int4")],
+)
+def test_check_fails_wrong_kernels(sankan, driver, make_model, fault, kv_type):
+    model = make_model(*(HYBRID if fault == "deltanet" else DENSE), "--layers", 4)
+    options = (model, "--device", "cpu", "--kv-dtype", kv_type, "-t", 1)
+    if b"plain C" in sankan("inspect", *options).stdout:
+        pytest.skip("this CPU has no vector tier")
+    check = driver("scripted_sankan")
+    check("check", *options)
+    done = check("check", *options, env={"SANKAN_FAULT": fault}, status=1)
+    assert done.stdout.count(b"FAIL") == 2
+    assert b"wrong results" in done.stderr
 
 
 def test_check_fails_a_file_that_only_looks_like_a_published_one(sankan, make_model, tmp_path):

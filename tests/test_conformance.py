@@ -21,7 +21,7 @@ def tier(request, make_model):
     model = make_model("--shape", "tiny-dense", "--layers", 1)
     command = [BUILD / "sankan", "inspect", "-m", model, *on_cpu(request.param)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode and request.param != "c" and request.param in done.stderr:
+    if "this CPU lacks the instructions" in done.stderr:
         pytest.skip(done.stderr)
     return request.param
 

@@ -7,8 +7,9 @@
 #include "statistics.h"
 
 enum {
-    N_LAYERS = 4,  /* the least that has both kinds of layer */
-    N_TOKENS = 72, /* into a second page of the cache */
+    N_LAYERS = 4,        /* the least that has both kinds of layer */
+    N_TOKENS = 72,       /* into a second page of the cache */
+    N_INT4_TOKENS = 840, /* well past the newest positions, which int4 keeps in f16 */
     N_COMPARED = 12,
     MAX_CASE_TOKENS = 64,
 };
@@ -26,14 +27,14 @@ static const char TEXT[] =
     "What else might such patient records tell us about the sea?";
 
 typedef struct {
-    size_t n_vocab;
+    size_t n_vocab, n_tokens;
     float *reference; /* N_COMPARED rows */
     cli_divergence divergence;
 } comparison;
 
 static float *reference_row(const comparison *c, size_t position)
 {
-    return c->reference + (position - (N_TOKENS - N_COMPARED)) * c->n_vocab;
+    return c->reference + (position - (c->n_tokens - N_COMPARED)) * c->n_vocab;
 }
 
 static bool keep_reference(void *context, size_t position, const float *logits)
@@ -55,7 +56,7 @@ static bool compare_with_reference(void *context, size_t position, const float *
 static int start_on_first_layers(cli_session *session, sankan_engine_options options)
 {
     options.n_layers = N_LAYERS;
-    options.context = N_TOKENS;
+    options.context = session->n_tokens;
     options.n_slots = 1;
     options.n_outputs = N_COMPARED;
     CLI_TRY(cli_create_engine(session, &options));
@@ -65,20 +66,24 @@ static int start_on_first_layers(cli_session *session, sankan_engine_options opt
 static int evaluate_text(cli_session *session, bool as_reply, sankan_logits_sink *sink,
                          comparison *c)
 {
-    sankan_evaluation evaluation = {session->tokens, N_TOKENS, N_TOKENS - N_COMPARED,
-                                    as_reply,        sink,     c};
+    sankan_evaluation evaluation = {session->tokens, c->n_tokens, c->n_tokens - N_COMPARED,
+                                    as_reply,        sink,        c};
     return cli_result(session, sankan_evaluate(session->engine, &evaluation, &session->error));
 }
 
 /* Real words where the model has a tokenizer, and arbitrary tokens after them. */
-static int choose_tokens(cli_session *session, size_t n_vocab)
+static int choose_tokens(cli_session *session, comparison *c)
 {
+    const char *kv_type = sankan_engine_get_plan(session->engine)->kv_type;
+    bool deep = strcmp(kv_type, "int4") == 0 &&
+                sankan_model_get_info(session->model)->max_context >= N_INT4_TOKENS;
+    session->n_tokens = c->n_tokens = deep ? N_INT4_TOKENS : N_TOKENS;
     int32_t *words = NULL;
     size_t n_words = 0;
     sankan_tokenize(session->model, TEXT, sizeof TEXT - 1, SANKAN_ADD_BOS, &words, &n_words, NULL);
-    session->tokens = calloc(N_TOKENS, sizeof *session->tokens);
-    for (size_t i = 0; session->tokens && i < N_TOKENS; i++)
-        session->tokens[i] = i < n_words ? words[i] : (int32_t)(i * 7919 % n_vocab);
+    session->tokens = calloc(c->n_tokens, sizeof *session->tokens);
+    for (size_t i = 0; session->tokens && i < c->n_tokens; i++)
+        session->tokens[i] = i < n_words ? words[i] : (int32_t)(i * 7919 % c->n_vocab);
     sankan_free(words);
     return session->tokens ? 0 : cli_out_of_memory();
 }
@@ -86,8 +91,8 @@ static int choose_tokens(cli_session *session, size_t n_vocab)
 static int check_device(cli_session *session, comparison *c, size_t *n_failed)
 {
     const sankan_engine_options *chosen = &session->settings.engine;
-    CLI_TRY(choose_tokens(session, c->n_vocab));
     CLI_TRY(cli_create_engine(session, chosen)); /* to refuse bad options before the long part */
+    CLI_TRY(choose_tokens(session, c));
     /* The cache type is the same on both sides: what it loses is no fault of the device. */
     CLI_TRY(start_on_first_layers(session,
                                   (sankan_engine_options){.device = "cpu",

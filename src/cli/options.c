@@ -193,7 +193,7 @@ const cli_option CLI_OPTIONS[] = {
     {{"--device", "-dev"}, "NAME", LOADERS, CLI_WORD, FIELD(engine.device),
      .help = "auto (default), cpu or cuda"},
     {{"--cpu-tier"}, "NAME", LOADERS, CLI_WORD, FIELD(engine.cpu_tier),
-     .help = "auto (default), c, avx2 or avx512"},
+     .help = "auto (default), c, avx2, avx512 or neon"},
     {{"-ngl", "--n-gpu-layers", "--gpu-layers"}, "N", LOADERS, CLI_GPU_LAYERS, FIELD(engine),
      "the most layers on the GPU (default, auto, all: what fits)", 0, INT32_MAX, NULL},
     {{"--gpu-memory"}, "SIZE", LOADERS, CLI_BYTE_SIZE, FIELD(engine.gpu_memory),

@@ -157,7 +157,7 @@ static sankan_status complete_partial(blob *job)
         if (sink.size < file->size) SK_TRY(sk_hub_get(hub, address, &sink));
         if (digest_matches(job)) return SANKAN_OK;
     }
-    remove(job->partial_path);
+    sk_disk_remove(job->partial_path);
     return sk_fail(hub->err, SANKAN_E_NETWORK,
                    "%s arrived damaged (its hash is wrong) and was discarded; try again",
                    file->path);
