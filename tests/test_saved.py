@@ -1,5 +1,6 @@
 """Conversations on disk: in a cache folder, and saved by request."""
 
+import gzip
 import json
 import random
 import shutil
@@ -10,7 +11,7 @@ import sys
 import time
 
 import pytest
-from conftest import BUILD
+from conftest import BUILD, ROOT
 from engine_models import DENSE, HYBRID, noise, raw
 from test_cuda import gpu
 from workloads import Workload
@@ -205,6 +206,22 @@ def test_a_saved_conversation_resumes_with_or_without_its_reply(in_turn, cold, e
     assert results[0]["n_cached"] == 211
     assert results[1]["n_cached"] >= 199
     assert [r["tokens"] for r in results] == cold(either, [continued, NEXT])
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("pages", "--shape tiny-dense --layers 2"),
+        ("state", "--layers 1 --k-heads 1 --v-heads 2 --hadamard-block 256"),
+    ],
+)
+def test_files_of_version_1_still_open(in_turn, cold, make_model, tmp_path, name, shape):
+    """Each was saved after a prompt of the tokens 1 to 6. Never write them anew."""
+    model, request = make_model(*shape.split()), raw([1, 2, 3, 4, 5, 6, 7], temperature=0)
+    path = tmp_path / name
+    path.write_bytes(gzip.decompress((ROOT / f"tests/saved/version-1-{name}.gz").read_bytes()))
+    _, result = in_turn(model, [{"restore": str(path)}, request], cpu_tier="c")
+    assert (result["n_cached"], [result["tokens"]]) == (6, cold(model, [request], cpu_tier="c"))
 
 
 def test_calls_work_between_the_steps_of_a_request(run_rounds, cold, hybrid, tmp_path):

@@ -10,6 +10,9 @@
 
 enum {
     SK_PAGE_POSITIONS = 64,
+    /* Saved conversations depend on it: raise it when the bytes of a page or slot change meaning.
+     */
+    SK_CACHE_LAYOUT = 1,
     SK_MAX_PARTS = 4,
     SK_MAX_CANDIDATES = 128,
 };

@@ -157,8 +157,7 @@ sankan_status sk_record_peek(const sk_record_reader *reader, uint64_t identity, 
                        reader->file.path, record->version, FORMAT_VERSION);
     if (record->identity != identity)
         return sk_fail(err, SANKAN_E_ARGUMENT,
-                       "%s was saved with another model, cache type, device or version of sankan",
-                       reader->file.path);
+                       "%s was saved with another model, cache type or device", reader->file.path);
     return SANKAN_OK;
 }
 

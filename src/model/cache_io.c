@@ -108,8 +108,10 @@ static void mix_settings(uint64_t *hash, const sk_checkpoint *checkpoint)
     const sk_hyperparameters *shape = &checkpoint->shape;
     const sk_rotation *rotation = &checkpoint->rotation;
     mix(hash, &shape->norm_epsilon, sizeof shape->norm_epsilon);
-    mix(hash, &shape->rope.magnitude, sizeof shape->rope.magnitude);
-    mix(hash, shape->rope.frequencies, shape->rope.width / 2 * sizeof *shape->rope.frequencies);
+    /* As floats, because the last bit of a double depends on the maths library. */
+    mix(hash, &(float){(float)shape->rope.magnitude}, sizeof(float));
+    for (size_t i = 0; i < shape->rope.width / 2; i++)
+        mix(hash, &(float){(float)shape->rope.frequencies[i]}, sizeof(float));
     mix(hash, &rotation->block, sizeof rotation->block);
     for (size_t i = 0; i < rotation->n_vectors; i++)
         mix(hash, rotation->vectors[i].signs, rotation->vectors[i].width * sizeof(float));
@@ -118,7 +120,7 @@ static void mix_settings(uint64_t *hash, const sk_checkpoint *checkpoint)
 sankan_status sk_model_identify(const sk_model *model, uint64_t *identity, sankan_error *err)
 {
     uint64_t hash = model->plan.kv_type;
-    mix(&hash, SANKAN_VERSION, sizeof SANKAN_VERSION); /* a release may lay out pages anew */
+    mix(&hash, &(uint32_t){SK_CACHE_LAYOUT}, sizeof(uint32_t));
     for (size_t layer = 0; layer < model->plan.n_layers; layer++) {
         share page = share_of(model, layer, PAGE), slot = share_of(model, layer, SLOT);
         uint64_t sizes[] = {page.size, slot.size};
