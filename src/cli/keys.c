@@ -78,14 +78,13 @@ static int add_kept_key(cli_keys *keys)
 
 int cli_find_keys(const cli_serving *serving, bool loopback, cli_keys *keys)
 {
-    if (serving->no_key) {
-        if (!loopback) cli_log("anyone who can reach this address may use the model");
-        return 0;
-    }
     for (size_t i = 0; i < serving->keys.count; i++)
         CLI_TRY(add_keys(keys, strdup(serving->keys.values[i]), "--api-key"));
     if (serving->key_path) CLI_TRY(add_file(keys, serving->key_path));
-    return keys->keys.count || loopback ? 0 : add_kept_key(keys);
+    if (keys->keys.count || loopback) return 0;
+    if (!serving->no_key) return add_kept_key(keys);
+    cli_log("anyone who can reach this address may use the model");
+    return 0;
 }
 
 void cli_free_keys(cli_keys *keys)

@@ -109,7 +109,7 @@ const cli_option CLI_OPTIONS[] = {
     {{"--api-key-file"}, "FILE", CLI_SERVE, CLI_WORD, SERVING(key_path),
      .help = "the same, one key on each line"},
     {{"--no-api-key"}, NULL, CLI_SERVE, CLI_SWITCH, SERVING(no_key),
-     .help = "ask for no key, on any address"},
+     .help = "make no key, even for an address that others can reach"},
     {{"--cors"}, "[ORIGIN]", CLI_SERVE, CLI_WORDS, SERVING(origins),
      .help = "let web pages from there, or from anywhere, call; may be repeated"},
     {{"--allow-host"}, "NAME", CLI_SERVE, CLI_WORDS, SERVING(hosts),

@@ -88,10 +88,10 @@ static void end_choice(sv_reply *r)
     sv_write_joined(r, out, "content", SV_TEXT, r->n_calls);
     sv_write_joined(r, out, "reasoning_content", SV_REASONING, true);
     if (r->n_calls) sv_json(out, "'tool_calls':[");
-    for (const sv_part *part = r->parts; part < r->parts + r->n_parts; part++) {
-        if (part->kind != SV_CALL) continue;
+    for (size_t i = 0; i < r->n_parts; i++) {
+        if (r->parts[i].kind != SV_CALL) continue;
         sv_json(out, "{");
-        write_call(out, part);
+        write_call(out, &r->parts[i]);
         sv_json(out, "}");
     }
     if (r->n_calls) sv_json(out, "]");

@@ -10,8 +10,6 @@
 enum {
     MAX_BODY = 32 << 20,
     MAX_ALL_BODIES = 8 * MAX_BODY,
-    /* A parsed value can take hundreds of times the memory of its spelling. */
-    MAX_VALUES = 1000000,
     /* Up to twice as many are accepted, so that they can be told why they are refused. */
     MAX_CONNECTIONS = 256,
     HEADER_MEMORY = 64 << 10,
@@ -67,11 +65,8 @@ static void parse_body(sv_exchange *x)
     if (strcmp(x->route->method, "POST") != 0 || (data == end && x->route->flags & SV_NO_BODY))
         return;
     if (strncmp(data, "\xef\xbb\xbf", 3) == 0) data += 3;
-    /* Also inside strings, since the arguments of calls are parsed in their turn. */
-    size_t n_values = 0;
-    for (const char *at = data; at < end; at++) n_values += *at == ',' || *at == '{' || *at == '[';
-    if (n_values > MAX_VALUES) {
-        sv_refuse(x, 413, "the body has over %d commas and brackets", MAX_VALUES);
+    if (sv_has_too_many_values(&x->upload)) {
+        sv_refuse(x, 413, "the body has over %d commas and brackets", SV_MAX_JSON_VALUES);
         return;
     }
     x->body = sv_parse(data, (size_t)(end - data), &fault);

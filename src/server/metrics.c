@@ -30,6 +30,7 @@ void sv_metrics(sv_exchange *x)
         {"sankan_cached_prompt_tokens_total", "Prompt tokens reused.", (double)s.n_cached_tokens},
         {"sankan_cache_tokens", "Tokens that the cache holds.", (double)s.n_cache_tokens},
         {"sankan_connections", "Open connections.", (double)server->n_connections},
+        {"sankan_body_bytes", "Bytes of the requests under way.", (double)server->body_bytes},
         {"sankan_requests_served_total", "Requests that succeeded.", (double)server->n_answered[2]},
         {"sankan_requests_refused_total", "Requests that got a 4xx, or whose client left.",
          (double)server->n_answered[4]},

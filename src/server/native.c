@@ -5,7 +5,7 @@
 
 #include "reply.h"
 
-enum { MAX_FILE_NAME = 200 };
+enum { MAX_FILE_NAME = 200, MAX_TOKENIZED = 4 << 20 };
 
 void sv_health(sv_exchange *x)
 {
@@ -52,8 +52,8 @@ static int32_t either_integer(int32_t given, int32_t otherwise)
 static void write_default_params(sv_exchange *x, bool can_reason)
 {
     const sankan_request *defaults = &x->server->options.defaults;
-    const char *effort = defaults->reasoning_effort;
-    bool reasons = can_reason && !(effort && strcmp(effort, "off") == 0);
+    bool reasons =
+        can_reason && !sv_is_off(defaults->reasoning_effort) && defaults->reasoning_budget != 0;
     const sankan_model_info *info = x->server->info;
     const sankan_sampling *given = &defaults->sampling,
                           *usual = reasons ? &info->thinking_sampling : &info->direct_sampling;
@@ -172,6 +172,8 @@ void sv_tokenize(sv_exchange *x)
     unsigned flags = (sv_get_bool(x, x->body, "add_special", false) ? SANKAN_ADD_BOS : 0) |
                      (sv_get_bool(x, x->body, "parse_special", true) ? SANKAN_PARSE_SPECIALS : 0);
     bool with_pieces = sv_get_bool(x, x->body, "with_pieces", false);
+    if (json_object_get_string_len(content) > MAX_TOKENIZED)
+        sv_refuse_member(x, "content", "at most 4 MiB");
     int32_t *tokens = NULL;
     size_t n_tokens = 0;
     sankan_error error;

@@ -95,6 +95,7 @@ sv_reply *sv_reply_create(sv_exchange *x, const sv_protocol *protocol);
 
 /* Takes up `messages` and `tools`, once written, with the effort and the template's variables. */
 void sv_use_chat(sv_reply *r);
+bool sv_is_off(const char *effort_word);
 void sv_read_stops(sv_reply *r, const char *key);
 /* The extensions of llama-server, and OpenAI's fields that both kinds of completion have. */
 void sv_read_completion_options(sv_reply *r);

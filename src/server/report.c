@@ -84,8 +84,10 @@ void sv_write_progress(sv_reply *r)
 void sv_write_joined(sv_reply *r, sv_text *out, const char *key, sv_part_kind kind, bool nullable)
 {
     sv_text joined = sv_text_for(r->x);
-    for (const sv_part *part = r->parts; part < r->parts + r->n_parts; part++)
-        if (part->kind == kind) sv_append(&joined, sv_data(&part->text), sv_size(&part->text));
+    for (size_t i = 0; i < r->n_parts; i++) {
+        const sv_text *text = &r->parts[i].text;
+        if (r->parts[i].kind == kind) sv_append(&joined, sv_data(text), sv_size(text));
+    }
     if (nullable && !sv_size(&joined))
         sv_json(out, "%s:null", key);
     else

@@ -80,12 +80,17 @@ static const char *tier_of(const sv_reply *r, const char *word)
     return NULL;
 }
 
+bool sv_is_off(const char *effort_word)
+{
+    return effort_word && (!strcasecmp(effort_word, "off") || !strcasecmp(effort_word, "none"));
+}
+
 /* An earlier level beats a later one. Within a level, off beats a tier. */
 static void hear_level(effort *so_far, const char *tier, bool on, bool off)
 {
     if (so_far->tier) return;
     if (off) tier = "off";
-    if (!(so_far->on && tier && strcmp(tier, "off") == 0)) so_far->tier = tier;
+    if (!(so_far->on && sv_is_off(tier))) so_far->tier = tier;
     so_far->on |= on;
 }
 

@@ -4,6 +4,8 @@
 
 #include "responses.h"
 
+enum { MAX_NAMESPACE = 256 };
+
 /* Releases `text`. */
 static json_object *to_value(sv_text *text)
 {
@@ -60,6 +62,19 @@ static void read_tool(sv_reply *r, const char *group, json_object *tool)
     sv_clear(&name);
 }
 
+static void read_namespace(sv_reply *r, json_object *group)
+{
+    const char *name = sv_need_string(r->x, group, "name");
+    json_object *members = sv_get(r->x, group, "tools", json_type_array);
+    /* It is repeated for every member. */
+    if (strlen(name) > MAX_NAMESPACE) {
+        sv_refuse(r->x, 400, "the names of namespaces in tools are limited to %d bytes",
+                  MAX_NAMESPACE);
+        return;
+    }
+    SV_EACH (member, members) read_tool(r, name, member);
+}
+
 static void read_tools(sv_reply *r)
 {
     sv_exchange *x = r->x;
@@ -67,8 +82,7 @@ static void read_tools(sv_reply *r)
     sv_json(&r->tools, "[");
     SV_EACH (tool, tools) {
         read_tool(r, NULL, tool);
-        json_object *members = sv_has_type(tool, "namespace") ? sv_member(tool, "tools") : NULL;
-        SV_EACH (member, members) read_tool(r, sv_need_string(x, tool, "name"), member);
+        if (sv_has_type(tool, "namespace")) read_namespace(r, tool);
     }
     sv_json(&r->tools, "]");
 

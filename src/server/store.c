@@ -21,7 +21,8 @@ static void drop(sv_store *store, sv_stored *entry)
 void sv_store_put(sv_store *store, sv_id id, const sv_text *json)
 {
     size_t size = sv_size(json);
-    char *copy = size <= SV_MAX_STORED_SIZE && !*json->failed ? strdup(sv_data(json)) : NULL;
+    if (*json->failed || size > SV_MAX_STORED_SIZE || sv_has_too_many_values(json)) return;
+    char *copy = strdup(sv_data(json));
     if (!copy) return;
     pthread_mutex_lock(&store->lock);
     while (store->count == SV_MAX_STORED || store->size + size > SV_MAX_STORED_SIZE)

@@ -20,7 +20,7 @@ typedef struct {
     size_t count, size;
 } sv_store;
 
-/* Keeps a copy, in place of the oldest if need be. */
+/* Keeps a copy, in place of the oldest if need be, unless it is too large. */
 void sv_store_put(sv_store *store, sv_id id, const sv_text *json);
 
 /* What was put, parsed and for json_object_put, or NULL. */

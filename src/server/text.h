@@ -34,7 +34,11 @@ void sv_clear(sv_text *text);
  *   %i           true or false */
 void sv_json(sv_text *text, const char *pattern, ...) SV_PRINTF(2);
 
-enum { SV_MAX_JSON_DEPTH = 64 };
+enum { SV_MAX_JSON_DEPTH = 64, SV_MAX_JSON_VALUES = 1000000 };
+
+/* A parsed value can take hundreds of times the memory of its spelling, so their number is limited
+ * too. Those inside strings count, since the arguments of calls are parsed in their turn. */
+bool sv_has_too_many_values(const sv_text *json);
 
 /* One strict JSON object or array, for json_object_put. Otherwise NULL, and `*fault`, if asked
  * for, says why. */

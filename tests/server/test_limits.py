@@ -57,7 +57,7 @@ def test_cors_lets_pages_in(serve, named):
 
 def test_keys(serve, tmp_path):
     (tmp_path / "keys").write_bytes(b"\xef\xbb\xbfthird\r\n# a remark\r\n\r\nfour#th\r\n")
-    server = serve("--api-key", "first,second", "--api-key-file", tmp_path / "keys")
+    server = serve("--no-api-key", "--api-key", "first,second", "--api-key-file", tmp_path / "keys")
     for key in ("first", "second", "third", "four#th"):
         for headers in ({"Authorization": f"bearer {key}"}, {"x-api-key": key}):
             assert server.send("/props", headers=headers).status == 200
@@ -162,6 +162,8 @@ def test_what_is_not_a_request_is_a_400(server, path):
         (CHAT, {"functions": [{"name": "f"}]}),
         (CHAT, {"tools": [{"function": {"name": "f", "description": "d" * (4 << 20)}}]}),
         (RESPONSES, {"background": True}),
+        (RESPONSES, {"tools": [{"type": "namespace", "name": "n" * 257, "tools": []}]}),
+        ("/tokenize", {"content": "x" * (5 << 20)}),
         (RESPONSES, {"input": [{"type": "item_reference", "id": "1"}]}),
         ("/v1/completions", {"echo": True, "prompt": "a"}),
         ("/completion", {"prompt": [1, 10**6]}),
@@ -217,12 +219,35 @@ def test_http_as_clients_speak_it(server):
     assert server.send("/tokenize", body, {"Content-Encoding": "zstd"}).status == 415
 
 
-def test_large_bodies(server):
+def test_large_requests(server):
+    assert server.send("/health", headers={"Padding": "x" * 30_000}).status == 200
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nPadding: " + b"x" * 65536)
+        assert connection.recv(12) == b"HTTP/1.1 431"
     assert server.send("/tokenize", {"padding": "x" * (31 << 20)}).status == 200
     assert server.send("/tokenize", {"padding": "x" * (32 << 20)}).status == 413
     assert server.send("/tokenize", iter([b" " * (1 << 20)] * 33)).status == 413
     assert server.send("/tokenize", b"", {"Content-Length": str(1 << 40)}).status == 413
     assert server.send("/tokenize", {"padding": [{}] * 500_001}).status == 413
+
+
+def test_stored_responses_cannot_grow_past_the_limit_of_a_body(server):
+    body = {"input": [user("A"), {"type": "note", "text": "," * 600_000}], "max_output_tokens": 1}
+    first = server.ask(RESPONSES, body)["id"]
+    second = server.ask(RESPONSES, body | {"previous_response_id": first})["id"]
+    assert [server.send(f"{RESPONSES}/{i}").status for i in (first, second)] == [200, 404]
+
+
+def test_all_bodies_together_are_limited(serve):
+    server = serve()
+    head = f"POST /tokenize HTTP/1.1\r\nContent-Length: {32 << 20}\r\n\r\n".encode()
+    with ExitStack() as stack:
+        for _ in range(8):
+            unfinished = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            unfinished.sendall(head + bytes((32 << 20) - 1))
+        wait_for(lambda: server.metric("sankan_body_bytes") == 8 * ((32 << 20) - 1))
+        assert server.send("/tokenize", {"content": "a"}).status == 429
+    wait_for(lambda: server.send("/tokenize", {"content": "a"}).status == 200)
 
 
 def test_too_many_connections_are_told_so(serve):

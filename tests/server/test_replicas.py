@@ -56,6 +56,7 @@ def test_a_conversation_stays_on_its_replica(cluster, header):
 
     def home(number, n_turns):
         body = turn(n_turns if header else number, n_turns)
+        body["padding"] = "x" * 200_000 * n_turns  # it outgrows the router's buffer
         headers = {header: f"session-{number}"} if header else None
         return served_by(replicas, lambda: router.ask(CHAT, body, headers))[0]
 

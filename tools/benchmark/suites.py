@@ -125,8 +125,8 @@ def serve(bench: Bench) -> Iterator[Figure]:
 
 def serve_cached(bench: Bench) -> Iterator[Figure]:
     """The 27b's vocabulary on the least of layers, so that the time is nearly all overhead."""
-    sizes = {"vocab": 248320, "embd": 256, "ffn": 256}
-    sizes |= dict.fromkeys(["heads", "kv-heads", "k-heads", "v-heads"], 1)
+    sizes = {"vocab": 248320, "embd": 256, "ffn": 256, "v-heads": 2}
+    sizes |= dict.fromkeys(["heads", "kv-heads", "k-heads"], 1)
     model = Model("tiny", rotated=False, sizes=tuple(sizes.items()))
     template = ROOT / "tests/chat_template.jinja"
     with serving(bench.setup, model, "-c", 131072, "--chat-template-file", template) as server:
