@@ -141,8 +141,9 @@ static int serve(cli_session *session, cli_keys *keys)
     if (!status) {
         try_template(session);
         sv_set_phase(server, SV_READY);
-        cli_log("listening on %s, %zu requests at a time", listener.url,
-                sankan_engine_get_plan(session->engine)->n_streams);
+        const sankan_plan *plan = sankan_engine_get_plan(session->engine);
+        cli_log("listening on %s, %zu requests at a time, up to %s of prefixes kept for reuse",
+                listener.url, plan->n_streams, cli_size(plan->cache_memory).text);
         serve_until_signal(server);
     }
     sv_stop(server);

@@ -58,8 +58,8 @@ bool sv_listen(sv_listener *listener, const char *host, size_t port, sankan_erro
     }
     /* Clients of "localhost" all try 127.0.0.1, but not all try ::1. */
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-    fault = open_socket(listener, chosen ? chosen : found);
+    while (chosen->ai_family != AF_INET && chosen->ai_next) chosen = chosen->ai_next;
+    fault = open_socket(listener, chosen);
     freeaddrinfo(found);
     if (fault)
         snprintf(err->message, sizeof err->message,

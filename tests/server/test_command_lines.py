@@ -39,7 +39,8 @@ def test_ninfer_serve(launch, link, model):
         "--max-context 131072 --kv-capacity 131072 --kv-dtype int8 --port 0 --max-concurrency 3 "
         "--model-id tree --device 0 --prefill-chunk 256 --default-max-tokens 3 --spec mtp "
         "--draft-tokens 3 --lm-head-draft --preserve-thinking --default-thinking-budget 99 "
-        "--greedy --vision --cors --host-kv-mib 64 --max-pending-requests 8 --pending-timeout-ms 60000"
+        "--greedy --vision --cors --host-kv-mib 64 "
+        "--max-pending-requests 8 --pending-timeout-ms 60000"
     )
     server = launch(link("ninfer-serve"), model, *shlex.split(line))
     assert describe(server) == ("tree", 131072, 3)
