@@ -395,19 +395,21 @@ def test_check_fails_a_file_that_only_looks_like_a_published_one(sankan, make_mo
 
 def test_check_compares_both_tokens_and_odds(sankan, driver, make_model, write):
     path = make_model(*LIKE_2B)
+    plain = ("--device", "cpu", "--cpu-tier", "c")  # the same tokens on every machine
     tokens, rows = ids(sankan("tokenize", path, stdin="the tide")), []
     for _ in range(3):
-        done = sankan("logits", path, "--tokens", write("ids", str(tokens)), "-o", "-")
+        done = sankan("logits", path, "--tokens", write("ids", str(tokens)), "-o", "-", *plain)
         rows.append(log_softmax(np.frombuffer(done.stdout, "<f4")[-512:]))
         tokens.append(int(rows[-1].argmax()))
 
     def verdict(continuation, odds, status):
         case = " ".join(map(str, [path.stat().st_size, *continuation, odds]))
         check = driver("scripted_sankan")
-        done = check("check", path, env={"SANKAN_PUBLISHED": case}, status=status)
+        done = check("check", path, *plain, env={"SANKAN_PUBLISHED": case}, status=status)
         return done.stdout.decode().splitlines()[-1]
 
     right, odds = tokens[-3:], rows[1].max()
+    assert 0 not in right  # it would end the list
     assert verdict(right, odds, 0).startswith('PASS  "the tide": 3 of 3 tokens')
     assert "within 0.30" in verdict(right, odds - 0.3, 1)
     assert "2 of 3 tokens" in verdict([*right[:2], rows[2].argmin()], odds, 1)
