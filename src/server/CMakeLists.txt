@@ -22,5 +22,3 @@ add_library(sankan_server STATIC
 target_include_directories(sankan_server PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(sankan_server INTERFACE $<LINK_ONLY:sankan_core>)
 sankan_link_packages(sankan_server json-c libcrypto libmicrohttpd libutf8proc)
-# sv_json's patterns are checked as printf's, but it takes NULL for a string.
-target_compile_options(sankan_server PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-format-overflow>)

@@ -35,7 +35,8 @@ static bool check_headers(sv_exchange *x, const char *method, const char *path)
     sv_check_source(x);
     if (!is_preflight(method)) sv_find_route(x, method, path);
     if (x->route && !(x->route->flags & SV_OPEN)) sv_check_key(x);
-    if (atomic_load(&x->server->n_connections) > MAX_CONNECTIONS)
+    size_t n_connections = x->server->n_connections;
+    if (n_connections > MAX_CONNECTIONS)
         sv_refuse(x, 429, "there are over %d connections; close some", MAX_CONNECTIONS);
 
     const char *encoding = sv_header(x, "Content-Encoding"), *size = sv_header(x, "Content-Length");

@@ -34,6 +34,11 @@ void sv_clear(sv_text *text);
  *   %i           true or false */
 void sv_json(sv_text *text, const char *pattern, ...) SV_PRINTF(2);
 
+/* The patterns are checked as printf's, whose strings may not be NULL. */
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wformat-overflow"
+#endif
+
 enum { SV_MAX_JSON_DEPTH = 64, SV_MAX_JSON_VALUES = 1000000 };
 
 /* A parsed value can take hundreds of times the memory of its spelling, so their number is limited
