@@ -10,8 +10,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(flags_avx512_vbmi ${flags_avx512_vnni} -mavx512vbmi -mavx512vpopcntdq)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(APPEND tiers neon)
-  set(flags_neon -march=armv8.2-a+dotprod)
-  set(flags_neon_i8mm -march=armv8.2-a+dotprod+i8mm)
+  # GCC's first scheduling pass hoists loads until the sums no longer fit in registers.
+  set(in_order $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  set(flags_neon -march=armv8.2-a+dotprod ${in_order})
+  set(flags_neon_i8mm -march=armv8.2-a+dotprod+i8mm ${in_order})
 endif()
 
 # Compiles the sources that follow BUILD with its instructions; see tier.h.

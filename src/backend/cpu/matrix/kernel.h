@@ -12,7 +12,7 @@ enum {
 };
 
 /* The least size by which activations are divided. */
-#define SK_TINY 1e-30F
+#define SK_TINY 1e-20F
 
 /* Stops the compiler from loading an x86 vector again at each use, or reordering its sums. */
 #define SK_KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
