@@ -25,7 +25,8 @@ typedef struct {
     sk_epilogue epilogue;
     size_t block;
     bool norm, signs, trained_on_int8, odd_tokens_only;
-    float size; /* of the inputs; 0 for 1 */
+    bool fits_int8; /* on the CPU, as do all sums of five inputs: nothing need be rounded again */
+    float size;     /* of the inputs; 0 for 1 */
     /* Rewrites the drawn inputs. */
     void (*shape_input)(float *input, size_t n);
 } problem;
@@ -204,7 +205,7 @@ static double tolerance(const fixture *f, size_t device, size_t output)
     bool floats =
         f->p.parts[output].kind <= TEST_BF16 && (!gated || f->p.parts[1].kind <= TEST_BF16);
     /* The first CPU is the reference, which rounds nothing. */
-    bool exact = test_device_is_cpu(device) && (device == 0 || floats);
+    bool exact = test_device_is_cpu(device) && (device == 0 || floats || f->p.fits_int8);
     return (exact ? FLOAT_TOLERANCE : INT8_TOLERANCE) * (gated ? GATED_FACTOR : 1);
 }
 
@@ -323,7 +324,7 @@ static void only_the_output_rows(void **state)
         (problem){41, 256, {{TEST_TERNARY, .n_rows = 99}}, .norm = true, .odd_tokens_only = true});
 }
 
-/* Enough for several tasks each way, and for more records than are encoded at once. */
+/* Enough for several tasks each way, and for more records than a thread keeps. */
 static void long_prompts(void **state)
 {
     (void)state;
@@ -336,6 +337,13 @@ static void long_prompts(void **state)
 static void bitnet_activations(float *input, size_t n)
 {
     for (size_t i = 0; i < n; i++) input[i] = (i % 256 ? rintf(30 * input[i]) + 0.3F : 127) * 1e7F;
+}
+
+/* The same with one great outlier, which is alone in its group. */
+static void bitnet_outlier(float *input, size_t n)
+{
+    for (size_t i = 0; i < n; i++) input[i] = i % 256 < 128 ? 0 : rintf(6 * input[i]) + 0.3F;
+    for (size_t i = 0; i < n; i += 256) input[i] = 127;
 }
 
 static void one_zero_group(float *input, size_t n)
@@ -364,6 +372,9 @@ static void extreme_activations(void **state)
     p.shape_input = bitnet_activations;
     p.size = 1;
     p.trained_on_int8 = true;
+    check(p);
+    p.shape_input = bitnet_outlier;
+    p.fits_int8 = true;
     check(p);
 }
 

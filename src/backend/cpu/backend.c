@@ -46,8 +46,9 @@ static sk_form usable_form(sk_form form, const sk_tensor *tensor)
 static sk_cpu_matrix describe(const cpu_backend *cpu, sk_form form, const sk_tensor *tensor)
 {
     const sk_cpu_kernels *kernels = cpu->kernels;
-    const sk_low_bit_layouts *low_bit =
-        kernels->tables ? kernels->tables : &kernels->integers->low_bit;
+    /* BitNet's activations are int8 already, which dot products take exactly and tables do not. */
+    bool use_tables = kernels->tables && tensor->packing != SK_PACKING_I2_S;
+    const sk_low_bit_layouts *low_bit = use_tables ? kernels->tables : &kernels->integers->low_bit;
     const sk_layout *layout = &kernels->floats->f32;
     if (tensor->packing == SK_PACKING_F16) layout = &kernels->floats->f16;
     if (tensor->packing == SK_PACKING_BF16) layout = &kernels->floats->bf16;

@@ -10,4 +10,8 @@
 
 /* With constant arguments, these two make a kernel whose arrays of vectors stay in registers. */
 #define SK_INLINE static inline __attribute__((always_inline))
+#if defined(__SANITIZE_ADDRESS__) /* which would take minutes to instrument every copy */
+#define SK_UNROLLED(i, n) for (size_t i = 0; (i) < (n); (i)++)
+#else
 #define SK_UNROLLED(i, n) _Pragma("GCC unroll 32") for (size_t i = 0; (i) < (n); (i)++)
+#endif

@@ -22,12 +22,13 @@ enum { SIGNED_BLOCKS = true };
 enum { SIGNED_BLOCKS = !HAS_DOT };
 #endif
 
-SK_INLINE void encode(size_t bits, char *records, size_t stride, const float *x, size_t n_units)
+SK_INLINE void encode(size_t bits, char *records, size_t stride, const float *x, size_t n_units,
+                      float grid)
 {
     size_t unit = SK_UNIT_OF(bits);
     int32_t offset = bits < 8 ? 1 : SIGNED_BLOCKS ? 0 : SK_BLOCK_OFFSET;
     for (size_t u = 0; u < n_units; u++, x += unit, records += stride) {
-        sk_floats tops = sk_splat(SK_TINY);
+        sk_floats tops = sk_splat(127 * grid);
         SK_UNROLLED (i, unit / SK_LANES) tops = sk_larger(tops, sk_abs(sk_load(x + i * SK_LANES)));
         float top = sk_largest(tops);
         sk_ints sums = {0};
@@ -112,14 +113,14 @@ SK_INLINE void multiply(size_t bits, const sk_tile *tile)
     SK_MULTIPLY_TILE(tile, SK_CELL_SIZE_OF(bits), RECORD_SIZE(bits), multiply_cell, bits)
 }
 
-static void encode_groups(char *records, size_t stride, const float *x, size_t n_units)
+static void encode_groups(char *records, size_t stride, const float *x, size_t n_units, float grid)
 {
-    encode(2, records, stride, x, n_units);
+    encode(2, records, stride, x, n_units, grid);
 }
 
-static void encode_blocks(char *records, size_t stride, const float *x, size_t n_units)
+static void encode_blocks(char *records, size_t stride, const float *x, size_t n_units, float grid)
 {
-    encode(8, records, stride, x, n_units);
+    encode(8, records, stride, x, n_units, grid);
 }
 
 static void multiply_binary(const sk_tile *tile)

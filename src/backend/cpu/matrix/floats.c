@@ -70,8 +70,9 @@ SK_INLINE void multiply(sk_packing type, const sk_tile *tile)
                      type)
 }
 
-static void encode(char *records, size_t stride, const float *x, size_t n_units)
+static void encode(char *records, size_t stride, const float *x, size_t n_units, float grid)
 {
+    (void)grid;
     sk_copy_units(UNIT, records, stride, x, n_units);
 }
 

@@ -11,9 +11,6 @@ enum {
     SK_PASS_TOKENS = SK_REGISTERS >= 32 ? SK_BUNDLE : SK_BUNDLE / 2,
 };
 
-/* The least size by which activations are divided. */
-#define SK_TINY 1e-20F
-
 /* Stops the compiler from loading an x86 vector again at each use, or reordering its sums. */
 #define SK_KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
 

@@ -21,8 +21,9 @@ enum {
 
 typedef struct {
     size_t unit, record_size;
-    /* Writes the records of consecutive units of `x`, `stride` bytes apart. */
-    void (*encode)(char *records, size_t stride, const float *x, size_t n_units);
+    /* Writes the records of consecutive units of `x`, `stride` bytes apart. An encoding that rounds
+     * uses no finer step than `grid`, so that multiples of it stay exact wherever they fit. */
+    void (*encode)(char *records, size_t stride, const float *x, size_t n_units, float grid);
 } sk_encoding;
 
 /* Some units of some of a panel's strips, times a bundle of tokens. */

@@ -14,6 +14,9 @@ enum {
 
 };
 
+/* The grid of activations that are on none. It keeps encoders from dividing by zero. */
+static const float FINEST_GRID = 1e-22F;
+
 /* The activations as some of the matrices need them: by bundle, then unit, then token. */
 typedef struct {
     const sk_encoding *encoding;
@@ -126,10 +129,11 @@ static void prepare_token(const job *j, workspace *work, size_t token)
         for (const input *in = j->inputs; in < j->inputs + j->n_inputs; in++) {
             if (in->rotated && !rotated) rows->rotate(projection, first, n, work->piece);
             rotated = in->rotated;
+            float grid = gains.int8_gain > 0 && !rotated ? 1 / gains.int8_gain : FINEST_GRID;
             const sk_encoding *encoding = in->encoding;
             encoding->encode(record_at(work, in, token, first / encoding->unit),
                              bundle_tokens(work, token) * encoding->record_size, work->piece,
-                             n / encoding->unit);
+                             n / encoding->unit, grid);
         }
     }
 }

@@ -63,13 +63,15 @@ static void multiply_blocks(const sk_tile *tile)
     multiply(8, tile);
 }
 
-static void encode_groups(char *records, size_t stride, const float *x, size_t n_units)
+static void encode_groups(char *records, size_t stride, const float *x, size_t n_units, float grid)
 {
+    (void)grid;
     sk_copy_units(SK_GROUP, records, stride, x, n_units);
 }
 
-static void encode_blocks(char *records, size_t stride, const float *x, size_t n_units)
+static void encode_blocks(char *records, size_t stride, const float *x, size_t n_units, float grid)
 {
+    (void)grid;
     sk_copy_units(SK_BLOCK, records, stride, x, n_units);
 }
 

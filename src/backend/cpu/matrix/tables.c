@@ -110,7 +110,8 @@ SK_INLINE void tabulate(scheme s, char *record, const int16_t *x)
 }
 
 /* In passes over a few groups, so that their reductions and divisions overlap. */
-SK_INLINE void encode(scheme s, char *records, size_t stride, const float *x, size_t n_groups)
+SK_INLINE void encode(scheme s, char *records, size_t stride, const float *x, size_t n_groups,
+                      float grid)
 {
     enum { BATCH = 8 };
     for (size_t first = 0; first < n_groups; first += BATCH, x += BATCH * SK_GROUP) {
@@ -118,7 +119,8 @@ SK_INLINE void encode(scheme s, char *records, size_t stride, const float *x, si
         float tops[BATCH];
         _Alignas(VECTOR) int16_t fixed[BATCH * SK_GROUP];
         for (size_t g = 0; g < n; g++) {
-            sk_floats top = largest_sums(s, x + g * SK_GROUP, 0, s.signed_steps, sk_splat(SK_TINY));
+            sk_floats top =
+                largest_sums(s, x + g * SK_GROUP, 0, s.signed_steps, sk_splat(127 * grid));
             tops[g] = sk_largest(largest_sums(s, x + g * SK_GROUP, s.signed_steps, s.steps, top));
         }
         for (size_t g = 0; g < n; g++)
@@ -282,14 +284,14 @@ SK_INLINE void multiply(scheme s, const sk_tile *tile)
     SK_MULTIPLY_TILE(tile, cell_size(s), s.record_size, multiply_cell, s)
 }
 
-static void encode_binary(char *records, size_t stride, const float *x, size_t n_units)
+static void encode_binary(char *records, size_t stride, const float *x, size_t n_units, float grid)
 {
-    encode(BINARY, records, stride, x, n_units);
+    encode(BINARY, records, stride, x, n_units, grid);
 }
 
-static void encode_ternary(char *records, size_t stride, const float *x, size_t n_units)
+static void encode_ternary(char *records, size_t stride, const float *x, size_t n_units, float grid)
 {
-    encode(TERNARY, records, stride, x, n_units);
+    encode(TERNARY, records, stride, x, n_units, grid);
 }
 
 static void pack_binary(char *cells, size_t stride, const sk_decoded_rows *rows, size_t n_cols)
