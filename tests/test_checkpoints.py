@@ -52,12 +52,7 @@ def test_gguf_files_match_transformers(name, logits, tmp_path):
     assert_matches(logits(tiny_gguf(name).write(tmp_path / "model.gguf"), name), name)
 
 
-ROUNDED_TWICE = pytest.mark.xfail(reason="vector tiers round BitNet's rounded activations again")
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[ROUNDED_TWICE] if n == "bitnet" else []) for n in CONFIGS]
-)
+@pytest.mark.parametrize("name", CONFIGS)
 def test_the_default_settings_stay_near_transformers(name, logits, tmp_path):
     actual = logits(tiny_folder(name).write(tmp_path / "model"), name, options=())
     pairs = zip(map(log_softmax, recorded_logits(name)), map(log_softmax, actual), strict=True)

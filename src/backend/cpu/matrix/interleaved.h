@@ -51,8 +51,8 @@ SK_INLINE sk_ints sk_row_words(size_t bits, const uint8_t *row, size_t first_wor
     return sk_load_ints(runs);
 }
 
-SK_INLINE void sk_interleave(size_t bits, char *cells, size_t stride, const sk_decoded_rows *rows,
-                             size_t n_cols)
+SK_INLINE void sk_interleave_rows(size_t bits, char *cells, size_t stride,
+                                  const sk_decoded_rows *rows, size_t n_cols)
 {
     size_t words = SK_WORDS_OF(bits), n_units = n_cols / SK_UNIT_OF(bits);
     for (size_t first = 0; first < n_units * words; first += SK_LANES)
@@ -73,19 +73,19 @@ SK_INLINE void sk_interleave(size_t bits, char *cells, size_t stride, const sk_d
 static inline void sk_interleave_binary(char *cells, size_t stride, const sk_decoded_rows *rows,
                                         size_t n_cols)
 {
-    sk_interleave(1, cells, stride, rows, n_cols);
+    sk_interleave_rows(1, cells, stride, rows, n_cols);
 }
 
 static inline void sk_interleave_ternary(char *cells, size_t stride, const sk_decoded_rows *rows,
                                          size_t n_cols)
 {
-    sk_interleave(2, cells, stride, rows, n_cols);
+    sk_interleave_rows(2, cells, stride, rows, n_cols);
 }
 
 static inline void sk_interleave_blocks(char *cells, size_t stride, const sk_decoded_rows *rows,
                                         size_t n_cols)
 {
-    sk_interleave(8, cells, stride, rows, n_cols);
+    sk_interleave_rows(8, cells, stride, rows, n_cols);
 }
 
 #define SK_INTERLEAVED_LAYOUTS(groups, blocks, by_binary, by_ternary, by_blocks)                   \

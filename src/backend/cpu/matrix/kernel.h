@@ -75,13 +75,13 @@ SK_INLINE void sk_copy_units(size_t unit, char *records, size_t stride, const fl
 /* Lane j of vector i changes places with lane i of vector j. */
 SK_INLINE void sk_transpose(sk_ints square[SK_LANES])
 {
+#define SK_ZIP_TWO(i) (i), (i) + SK_LANES, (i) + 1, (i) + 1 + SK_LANES
 #if defined(SK_TIER_AVX512)
-#define SK_ZIP(h) h, h + 16, h + 1, h + 17, h + 2, h + 18, h + 3, h + 19, SK_ZIP_REST(h + 4)
-#define SK_ZIP_REST(h) h, h + 16, h + 1, h + 17, h + 2, h + 18, h + 3, h + 19
+#define SK_ZIP(i) SK_ZIP_TWO(i), SK_ZIP_TWO((i) + 2), SK_ZIP_TWO((i) + 4), SK_ZIP_TWO((i) + 6)
 #elif defined(SK_TIER_AVX2)
-#define SK_ZIP(h) h, h + 8, h + 1, h + 9, h + 2, h + 10, h + 3, h + 11
+#define SK_ZIP(i) SK_ZIP_TWO(i), SK_ZIP_TWO((i) + 2)
 #else
-#define SK_ZIP(h) h, h + 4, h + 1, h + 5
+#define SK_ZIP(i) SK_ZIP_TWO(i)
 #endif
     SK_UNROLLED (stage, (size_t)__builtin_ctz(SK_LANES)) {
         sk_ints zipped[SK_LANES];

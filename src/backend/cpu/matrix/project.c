@@ -8,9 +8,9 @@ enum {
     MAX_RUN_TOKENS = 8 * SK_BUNDLE,
     MAX_RECORD_BYTES_PER_COLUMN = 6,
     RUN_RECORDS_SIZE = 2 << 20,
-    OUTPUTS_AHEAD = 8,
-    INPUT_PREFETCH_SIZE = 24 << 10,
-    TILE_CELLS_SIZE = 256 << 10, /* these stay in the second cache while the bundles pass */
+    OUTPUTS_AHEAD = 8,              /* tokens whose outputs are fetched before they are written */
+    INPUT_PREFETCH_SIZE = 24 << 10, /* of a token, which another core may have written */
+    TILE_CELLS_SIZE = 256 << 10,    /* these stay in the second cache while the bundles pass */
 
 };
 
@@ -236,7 +236,8 @@ static size_t list_inputs(job *j)
 /* Equal runs of whole bundles, as long as their records allow. */
 static void plan_runs(job *j)
 {
-    size_t longest = sk_min(records_size(j->projector.limits) / list_inputs(j), MAX_RUN_TOKENS);
+    size_t longest =
+        sk_min(records_size(j->projector.limits) / sk_max(list_inputs(j), 1), MAX_RUN_TOKENS);
     size_t grain = longest < SK_BUNDLE ? 1 : SK_BUNDLE;
     size_t n_runs = sk_div_up(j->n_tokens, longest / grain * grain);
     j->run_tokens =

@@ -28,12 +28,23 @@ enum {
 };
 
 /* A record ends with its f32 scale. The last ternary table leaves room for it. */
-#define TERNARY ((scheme){3, 11, 10, 3, 13, 5 * VECTOR / 2, 11 * VECTOR})
-#define BINARY ((scheme){2, 7, 4, 5, 16, VECTOR, 8 * VECTOR})
 enum {
-    TERNARY_CELL = 11 * VECTOR + 5 * VECTOR / 2 + SCALES_SIZE,
-    BINARY_CELL = 7 * VECTOR + VECTOR + SCALES_SIZE,
+    TERNARY_STEPS = 11,
+    TERNARY_SIGNS = 5 * VECTOR / 2,
+    TERNARY_RECORD = TERNARY_STEPS * VECTOR,
+    TERNARY_CELL = TERNARY_STEPS * VECTOR + TERNARY_SIGNS + SCALES_SIZE,
+    BINARY_STEPS = 7,
+    BINARY_SIGNS = VECTOR,
+    BINARY_RECORD = (BINARY_STEPS + 1) * VECTOR,
+    BINARY_CELL = BINARY_STEPS * VECTOR + BINARY_SIGNS + SCALES_SIZE,
 };
+
+#define TERNARY                                                                                    \
+    ((scheme){3, TERNARY_STEPS, .signed_steps = 10, .digits = 3, .zero = 13, TERNARY_SIGNS,        \
+              TERNARY_RECORD})
+#define BINARY                                                                                     \
+    ((scheme){2, BINARY_STEPS, .signed_steps = 4, .digits = 5, .zero = 16, BINARY_SIGNS,           \
+              BINARY_RECORD})
 
 typedef uint8_t bytes __attribute__((vector_size(VECTOR)));
 typedef uint16_t words __attribute__((vector_size(VECTOR)));
@@ -89,7 +100,7 @@ SK_INLINE words entry_weights(scheme s, size_t first, size_t digit)
 SK_INLINE void tabulate(scheme s, char *record, const int16_t *x)
 {
     /* Entry e of slot j is the high byte of word 4e + j. */
-#define ENTRIES(b) b, b + 8, b + 16, b + 24, b + 32, b + 40, b + 48, b + 56
+#define ENTRIES(b) (b), (b) + 8, (b) + 16, (b) + 24, (b) + 32, (b) + 40, (b) + 48, (b) + 56
 #define SLOT(j) ENTRIES(2 * (j) + 1), ENTRIES(2 * (j) + 65)
     const bytes high_bytes = {SLOT(0), SLOT(1), SLOT(2), SLOT(3)};
     SK_UNROLLED (step, s.steps) {
@@ -314,8 +325,8 @@ static void multiply_ternary(const sk_tile *tile)
     multiply(TERNARY, tile);
 }
 
-static const sk_encoding binary_tables = {SK_GROUP, 8 * VECTOR, encode_binary};
-static const sk_encoding ternary_tables = {SK_GROUP, 11 * VECTOR, encode_ternary};
+static const sk_encoding binary_tables = {SK_GROUP, BINARY_RECORD, encode_binary};
+static const sk_encoding ternary_tables = {SK_GROUP, TERNARY_RECORD, encode_ternary};
 
 const sk_low_bit_layouts sk_tables = {
     .binary = {&binary_tables, SK_STRIP_ROWS, BINARY_CELL, pack_binary, multiply_binary},
