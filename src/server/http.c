@@ -35,8 +35,7 @@ static bool check_headers(sv_exchange *x, const char *method, const char *path)
     sv_check_source(x);
     if (!is_preflight(method)) sv_find_route(x, method, path);
     if (x->route && !(x->route->flags & SV_OPEN)) sv_check_key(x);
-    size_t n_connections = x->server->n_connections;
-    if (n_connections > MAX_CONNECTIONS)
+    if (x->server->n_connections > MAX_CONNECTIONS)
         sv_refuse(x, 429, "there are over %d connections; close some", MAX_CONNECTIONS);
 
     const char *encoding = sv_header(x, "Content-Encoding"), *size = sv_header(x, "Content-Length");
@@ -53,7 +52,7 @@ static bool take_upload(sv_exchange *x, const char *data, size_t size)
     if (x->n_uploaded > MAX_BODY) refuse_size(x);
     if (x->error.status) return x->n_uploaded <= 2ULL * MAX_BODY;
     x->n_held += size;
-    if ((x->server->body_bytes += size) > MAX_ALL_BODIES)
+    if (atomic_fetch_add(&x->server->body_bytes, size) + size > MAX_ALL_BODIES)
         sv_refuse(x, 429, "the requests under way hold over %d MiB; try again",
                   MAX_ALL_BODIES >> 20);
     sv_append(&x->upload, data, size);
