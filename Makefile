@@ -20,10 +20,10 @@ ARM_SANKAN := qemu-aarch64 -cpu max -L $(ARM)/root $(ARM)/sankan
 ARM_TESTS := test_project test_attention test_deltanet test_best
 PYTEST = SANKAN_BUILD=$(BUILD) $(VENV)/bin/pytest -q
 C_FILES = $(shell find include src tests tools -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \
-	-o -name '*.cpp')
+	-o -name '*.[ch]pp')
 
 .NOTPARALLEL:
-.PHONY: all run test test-native test-arm test-full test-sanitized test-programs bench lint format clean
+.PHONY: all run test test-native test-arm test-full test-gpu test-sanitized test-programs bench lint format clean
 
 all:
 	@scripts/install-packages build
@@ -68,6 +68,10 @@ endif
 
 test-full: test $(VENV)/requirements-full.txt
 	$(PYTEST) -m full
+
+# Every check and benchmark of the CUDA back end, on this machine's GPU.
+test-gpu: test-programs $(VENV)/requirements.txt
+	$(VENV)/bin/python tools/check_gpu.py --build $(BUILD)
 
 test-sanitized:
 	$(MAKE) test-native BUILD=$(BUILD)-sanitized OPTIONS='$(OPTIONS) -DSANKAN_SANITIZE=address,undefined'

@@ -177,7 +177,8 @@ sankan_status sk_pool_create(sk_pool **pool, size_t n_threads, sankan_error *err
     if (n_threads > MAX_THREADS)
         return sk_fail(err, SANKAN_E_ARGUMENT, "%zu threads are too many; use at most %d",
                        n_threads, MAX_THREADS);
-    if (!n_threads) n_threads = sk_min(sk_usable_cores(), MAX_THREADS);
+    size_t n_cores = sk_min(sk_usable_cores(), MAX_THREADS);
+    n_threads = n_threads ? sk_min(n_threads, SK_MAX_THREADS_PER_CORE * n_cores) : n_cores;
     sk_pool *created = sk_pages_alloc(pool_bytes(n_threads));
     if (!created) return sk_out_of_memory(err);
     created->n_threads = n_threads;

@@ -5,6 +5,9 @@
 
 typedef struct sk_pool sk_pool;
 
+/* Any more would spend their time taking turns. */
+enum { SK_MAX_THREADS_PER_CORE = 4 };
+
 /* `thread` is below sk_pool_size, and no two tasks that run at once have the same. */
 typedef void sk_task(void *context, size_t index, size_t thread);
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/random.h"
 #include "engine/engine.h"
 
 enum {
@@ -88,10 +89,8 @@ typedef struct {
 static void add_random_tokens(trial_run *run, sk_sequence *sequence, size_t n, bool prompt,
                               size_t n_outputs)
 {
-    for (size_t i = 0; i < n; i++) {
-        run->random = run->random * 6364136223846793005U + 1442695040888963407U;
-        run->tokens[i] = (int32_t)((run->random >> 33) % run->engine->step.n_vocab);
-    }
+    for (size_t i = 0; i < n; i++)
+        run->tokens[i] = (int32_t)(sk_random_next(&run->random) % run->engine->step.n_vocab);
     sk_step_add(&run->engine->step, sequence, run->tokens, n, prompt, n_outputs);
 }
 

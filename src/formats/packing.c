@@ -1,6 +1,9 @@
 #include "formats/packing.h"
 
 #include "formats/unpack.h"
+#ifdef __x86_64__
+#include "formats/unpack_avx512.h"
+#endif
 
 enum { F16_ONE = 0x3c00, F16_EXPONENT = 0x7c00, MAX_BLOCK_WEIGHTS = 256 };
 
@@ -129,6 +132,12 @@ SK_INLINE sk_decoded decode_codes(sk_packing packing, const uint8_t *raw, size_t
 sk_decoded sk_decode_codes(sk_packing packing, const void *raw, size_t n, uint8_t *codes,
                            sk_f16 *scales)
 {
+#ifdef __x86_64__
+    if (packing == SK_PACKING_PTQ1_0 && __builtin_cpu_supports("avx512bw")) {
+        sk_unpack_ptq1_avx512(raw, n / SK_GROUP, codes, scales);
+        return check_scales(scales, n / SK_GROUP);
+    }
+#endif
     switch (packing) {
     case SK_PACKING_PTQ1_0: return decode_codes(SK_PACKING_PTQ1_0, raw, n, codes, scales);
     case SK_PACKING_PQ2_0: return decode_codes(SK_PACKING_PQ2_0, raw, n, codes, scales);

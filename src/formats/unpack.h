@@ -1,5 +1,5 @@
-/* The bit layouts of the packings, each spread out to one byte a weight. Sixteen-byte vectors are
- * baseline on every target and already outrun the reading of the file, so nothing is dispatched. */
+/* The bit layouts of the packings, each spread out to one byte a weight, in the sixteen-byte
+ * vectors that every target has. */
 #pragma once
 
 #include <stdbool.h>

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/random.h"
 #include "model/internal.h"
 
 enum {
@@ -33,32 +34,26 @@ typedef struct {
     float logits[2][N_STEPS][N_VOCAB];
 } trial;
 
-static uint32_t next_random(uint64_t *state)
-{
-    *state = *state * 6364136223846793005U + 1442695040888963407U;
-    return (uint32_t)(*state >> 33);
-}
-
 /* Any bytes are valid codes in PTQ1_0 and Q1_0; only the scales need care. */
 static void fill_randomly(trial *t, sk_packing packing)
 {
     uint64_t state = 1;
     for (size_t i = 0; i < FFN_WIDTH; i++) {
         t->ones[i] = 1;
-        t->signs[i] = next_random(&state) & 1 ? 1 : -1;
+        t->signs[i] = sk_random_next(&state) & 1 ? 1 : -1;
     }
     for (size_t i = 0; i < N_VALUES; i++)
-        t->values[i] = (float)(next_random(&state) % 201) / 500 - 0.2F;
+        t->values[i] = (float)(sk_random_next(&state) % 201) / 500 - 0.2F;
     for (size_t i = 0; i < N_HEADS; i++) t->decay[i] = -0.1F;
-    for (size_t i = 0; i < sizeof t->blocks; i++) t->blocks[i] = (uint8_t)next_random(&state);
+    for (size_t i = 0; i < sizeof t->blocks; i++) t->blocks[i] = (uint8_t)sk_random_next(&state);
     size_t block_size = sk_packing_row_size(packing, SK_GROUP);
     for (size_t i = 0; i + block_size <= sizeof t->blocks; i += block_size) {
-        sk_f16 scale = sk_f16_from_float(1 + (float)(next_random(&state) % 16) / 32);
+        sk_f16 scale = sk_f16_from_float(1 + (float)(sk_random_next(&state) % 16) / 32);
         memcpy(t->blocks + i + (packing == SK_PACKING_Q1_0 ? 0 : block_size - 2), &scale, 2);
     }
     for (int32_t i = 0; i < N_POSITIONS; i++)
         t->rows[i] =
-            (sk_row){.token = (int32_t)(next_random(&state) % N_VOCAB), .position = {i, i, i}};
+            (sk_row){.token = (int32_t)(sk_random_next(&state) % N_VOCAB), .position = {i, i, i}};
 }
 
 static sk_tensor matrix(const trial *t, sk_packing packing, size_t n_rows, size_t n_cols)

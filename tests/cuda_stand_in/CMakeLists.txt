@@ -11,7 +11,7 @@ target_compile_options(cuda_stand_in PRIVATE
   -fno-strict-aliasing -fcf-protection=none $<$<BOOL:${SANKAN_WERROR}>:-Werror>
 )
 set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS
-  "$<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-march=x86-64-v3>;-fsanitize=alignment;-fsanitize-undefined-trap-on-error"
+  "-march=native;-fsanitize=alignment;-fsanitize-undefined-trap-on-error"
 )
 set_target_properties(cuda_stand_in PROPERTIES
   OUTPUT_NAME cuda

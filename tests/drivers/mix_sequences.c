@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/random.h"
 #include "model/model.h"
 
 enum { MAX_SEQUENCES = 64, MAX_PAGES = 16, N_REPLY = 6, MAX_ROWS = 1024 };
@@ -39,8 +40,7 @@ static void check(sankan_status status)
 static size_t draw(size_t n)
 {
     static uint64_t state = 7;
-    state = state * 6364136223846793005U + 1442695040888963407U;
-    return (size_t)(state >> 33) % n;
+    return sk_random_next(&state) % n;
 }
 
 static void add_rows(step *s, sequence *q, size_t n_rows, bool tentative)

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/cores.h"
+#include "base/numeric.h"
 #include "support/harness.h"
 
 enum { MAX_TASKS = 200, MAX_THREADS = 16 };
@@ -38,7 +39,8 @@ static void every_task_runs_once(void **state)
     test_random random = {1};
     for (size_t n_threads = 1; n_threads <= MAX_THREADS; n_threads += 5) {
         sk_pool *pool = create(n_threads);
-        assert_int_equal(sk_pool_size(pool), n_threads);
+        assert_int_equal(sk_pool_size(pool),
+                         sk_min(n_threads, SK_MAX_THREADS_PER_CORE * sk_usable_cores()));
         for (int job = 0; job < 3000; job++) {
             tally t = {0};
             size_t n = test_random_below(&random, job % 2 ? MAX_TASKS : 8);

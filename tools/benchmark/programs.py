@@ -1,6 +1,7 @@
 """The programs that are timed, and the models that each is given."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -80,12 +81,24 @@ class Setup:
     def read_bandwidth(self) -> float:
         return float(run(self.build / "read_bandwidth", self.threads))
 
-    def sankan(self, command: str, model: Model, *options: object) -> str:
+    def command_line(self, command: str, model: Model, *options: object) -> list[str]:
         common = ("-m", model.file(self.models), "-t", self.threads, "--device", "cpu")
-        return run(self.build / "sankan", command, *common, *options)
+        return [str(word) for word in (self.build / "sankan", command, *common, *options)]
 
-    def cache_bytes_per_token(self, model: Model) -> int:
-        return int(json.loads(self.sankan("inspect", model, "--json"))["plan"]["token_bytes"])
+    def sankan(self, command: str, model: Model, *options: object) -> str:
+        return run(*self.command_line(command, model, *options))
+
+    def planned(self, model: Model, what: str) -> int:
+        return int(json.loads(self.sankan("inspect", model, "--json"))["plan"][what])
+
+    def peak_memory(self, model: Model, n_prompt: int) -> int:
+        """The most bytes resident while loading the model and reading a prompt."""
+        words = self.command_line("bench", model, "-p", n_prompt, "-n", 0, "-r", 1, "--no-warmup")
+        child = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _, child.returncode, usage = os.wait4(child.pid, 0)
+        if child.returncode:
+            raise BenchError(f"{' '.join(words)} failed")
+        return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
     def time_sankan(self, model: Model, tests: Sequence[Test], tier: str) -> dict[Test, float]:
         """Tokens a second. The tests with steps must form a grid of rows and depths."""

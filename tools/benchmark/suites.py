@@ -71,7 +71,7 @@ def decode_27b(bench: Bench) -> Iterator[Figure]:
 
 
 def depth_27b(bench: Bench) -> Iterator[Figure]:
-    per_position = bench.setup.cache_bytes_per_token(LARGE)
+    per_position = bench.setup.planned(LARGE, "token_bytes")
     tests = [Test(steps=6, depth=depth) for depth in (32768, 131072)]
     for test, rate in bench.setup.time_sankan(LARGE, tests, "auto").items():
         size = BYTES_PER_27B_TOKEN + test.depth * per_position
@@ -81,6 +81,18 @@ def depth_27b(bench: Bench) -> Iterator[Figure]:
 def start_27b(bench: Bench) -> Iterator[Figure]:
     read, first_token = bench.setup.time_start(LARGE)
     yield Figure("27b, start to first token", "reading the file", first_token, read, "s", at_most=3)
+
+
+def memory_27b(bench: Bench) -> Iterator[Figure]:
+    setup, n_prompt = bench.setup, 512
+    weights, slot, token = (
+        setup.planned(LARGE, f"{x}_bytes") for x in ("weights", "slot", "token")
+    )
+    peak, allowed = setup.peak_memory(LARGE, n_prompt), weights + 400e6 + slot + n_prompt * token
+    against = "weights, cache and 0.4"
+    yield Figure("27b, peak memory", against, peak / 1e9, allowed / 1e9, "GB", at_most=1)
+    file = LARGE.file(setup.models).stat().st_size
+    yield Figure("27b, repacked weights", "the file", weights / 1e9, file / 1e9, "GB")
 
 
 def short_1_7b(bench: Bench) -> Iterator[Figure]:
@@ -139,6 +151,7 @@ SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "27b-decode": decode_27b,
     "27b-depth": depth_27b,
     "27b-start": start_27b,
+    "27b-memory": memory_27b,
     "1.7b": short_1_7b,
     "1.7b-long": long_1_7b,
     "one-bit": one_bit,

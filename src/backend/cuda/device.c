@@ -50,7 +50,9 @@ static sankan_status load_driver(cu_driver *driver, sankan_error *err)
 #undef SK_ENTRY
     };
     void *library = sk_shared_library_open("libcuda.so.1");
-    if (!library) return sk_fail(err, SANKAN_E_UNSUPPORTED, "no NVIDIA driver is installed");
+    if (!library)
+        return sk_fail(err, SANKAN_E_UNSUPPORTED,
+                       "no NVIDIA driver is installed; install one, or use --device cpu");
     for (size_t i = 0; i < SK_COUNT(entries); i++) {
         void *function = sk_shared_library_symbol(library, entries[i].symbol);
         if (!function)
@@ -75,7 +77,8 @@ static sankan_status find_device(sk_cuda_device *device, sankan_error *err)
     const cu_driver *cu = &device->driver;
     cu_result result = cu->init(0);
     if (result == CU_NO_DEVICE || result == CU_STUB_LIBRARY)
-        return sk_fail(err, SANKAN_E_UNSUPPORTED, "the NVIDIA driver sees no GPU");
+        return sk_fail(err, SANKAN_E_UNSUPPORTED,
+                       "the NVIDIA driver sees no GPU; use --device cpu");
     if (!result) result = cu->device(&device->id, 0);
     if (!result) result = cu->device_name(device->name, sizeof device->name, device->id);
     if (!sk_cuda_check(device, result, "starting")) return sk_cuda_status(device, err);
