@@ -64,8 +64,7 @@ typedef struct {
     bool outputs_only;  /* take just the batch's output_rows, and write them without gaps */
     const float *norm;  /* device: RMSNorm weights, or NULL */
     float epsilon;
-    /* BitNet was trained on inputs rounded to int8 with one scale per row. Kernels that round
-     * their inputs to 8 bits anyway may ignore this. */
+    /* Round the normalised input to int8 with one scale per row, as in BitNet's training. */
     bool trained_on_int8;
     size_t hadamard_block;
     const float *signs; /* device, or NULL when all are +1 */

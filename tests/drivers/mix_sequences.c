@@ -40,7 +40,7 @@ static void check(sankan_status status)
 static size_t draw(size_t n)
 {
     static uint64_t state = 7;
-    return sk_random_next(&state) % n;
+    return (uint64_t)sk_random_next(&state) * n >> 31;
 }
 
 static void add_rows(step *s, sequence *q, size_t n_rows, bool tentative)

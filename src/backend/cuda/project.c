@@ -76,6 +76,7 @@ static void prepare(run *r)
         .epsilon = projection->epsilon,
         .width = (int32_t)width,
         .hadamard_block = (int32_t)projection->hadamard_block,
+        .trained_on_int8 = projection->trained_on_int8,
     };
     memcpy(args.records, r->records, sizeof args.records);
     /* Every block of a row works out its norm, so rows are shared out only to fill the GPU. */

@@ -32,11 +32,11 @@ typedef struct {
     const float *norm, *signs;
     char *records[2][2]; /* [rotated][dense]; NULL where no matrix wants that kind */
     float epsilon;
-    int32_t width, hadamard_block;
+    int32_t width, hadamard_block, trained_on_int8;
 } sk_prepare_args;
 
-/* Four floats for each thread, then one for each warp. */
-#define SK_PREPARE_SHARED(threads) ((threads)*16 + 128)
+/* Four floats for each thread, then two for each warp. */
+#define SK_PREPARE_SHARED(threads) ((threads)*16 + 256)
 
 typedef struct {
     const char *weights, *records;

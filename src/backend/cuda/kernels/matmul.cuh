@@ -5,7 +5,8 @@
 
 #include "tiles.cuh"
 
-/* What a block multiplies. A stage holds the strips and then the octets, stage_groups of each. */
+/* What a block multiplies. A stage holds the strips, stage_groups tiles each, and then each group's
+ * octets. */
 struct matmul_block {
     int warp, part, first_row, first_token, first_group, n_groups;
 };
@@ -38,10 +39,12 @@ DEVICE void fetch_stage(const sk_matrix_args &args, const matmul_block &block, i
     {
         int i = turn * WARPS + block.warp;
         size_t octet = block.first_token / 8 + i;
-        if (block.first_token + 8 * i < args.n_tokens)
-            fetch(warp_barriers(block.warp), stage, to + i * depth * octet_bytes,
-                  args.parts[block.part].records + (octet * args.n_groups + first) * octet_bytes,
-                  count * octet_bytes, false);
+        if (block.first_token + 8 * i >= args.n_tokens) break;
+        const char *from =
+            args.parts[block.part].records + (octet * args.n_groups + first) * octet_bytes;
+        ROLLED for (int group = 0; group < count; group++)
+            fetch(warp_barriers(block.warp), stage, to + (group * (TOKENS / 8) + i) * octet_bytes,
+                  from + group * octet_bytes, octet_bytes, false);
     }
     fetch_commit(warp_barriers(block.warp), stage);
 }
@@ -81,8 +84,7 @@ template <int TILES, bool SLICED, int ROWS, int TOKENS, int ROW_WARPS, int TOKEN
 DEVICE void matmul(const sk_matrix_args &args)
 {
     const bool dense = TILES == SK_TILES_DENSE;
-    const int tile_bytes = SK_TILE_BYTES(TILES),
-              octet_stride = args.stage_groups * SK_OCTET_BYTES(TILES);
+    const int tile_bytes = SK_TILE_BYTES(TILES), octet_bytes = SK_OCTET_BYTES(TILES);
     const int bands = ROWS / ROW_WARPS / 16, octets = TOKENS / TOKEN_WARPS / 8;
     const int warps = ROW_WARPS * TOKEN_WARPS, warp = uniform(warp_id());
     const int first_band = warp % ROW_WARPS * bands;
@@ -112,7 +114,7 @@ DEVICE void matmul(const sk_matrix_args &args)
         const char *base = shared_memory() + SK_BARRIER_BYTES + (stage & 1) * args.stage_bytes;
         const char *tiles = base + (dense ? first_band * 8 + quad_id() : first_band) * strip_bytes;
         input_cursor input = point_at<TILES>(
-            base + ROWS / SK_TILE_ROWS(TILES) * strip_bytes + own_token / 8 * octet_stride, 7);
+            base + ROWS / SK_TILE_ROWS(TILES) * strip_bytes + own_token / 8 * octet_bytes, 7);
         ROLLED for (int i = live ? min(left, args.stage_groups) : 0; i > 0; i--)
         {
             weight_operand<TILES> w[bands];
@@ -120,14 +122,14 @@ DEVICE void matmul(const sk_matrix_args &args)
                 load_weights<TILES>(tiles + band * (dense ? 8 : 1) * strip_bytes);
             UNROLL for (int octet = 0; octet < octets; octet++)
             {
-                input_operand<TILES> x = load_input<TILES>(input, octet * octet_stride);
+                input_operand<TILES> x = load_input<TILES>(input, octet * octet_bytes);
                 UNROLL for (int band = 0; band < bands; band++)
                     accumulate(total[band][octet], w[band], x);
                 /* Keeps the compiler from loading so far ahead that the sums spill. */
                 if (octets > 4 && octet % 2) __syncwarp();
             }
             tiles += tile_bytes;
-            advance(input, SK_OCTET_BYTES(TILES));
+            advance(input, TOKENS / 8 * octet_bytes);
         }
     }
 

@@ -4,13 +4,14 @@
 
 #include "tiles.cuh"
 
-/* `factor` is what the values still lack: rounding does not depend on it, so it joins the scale. */
+/* `factor` is what the values still lack: rounding does not depend on it, so it joins the scale.
+ * `top`, unless it is 0, takes the place of the group's largest magnitude. */
 DEVICE void write_records(const sk_prepare_args &args, int rotated, size_t index,
-                          const floats<4> &x, float factor)
+                          const floats<4> &x, float factor, float top = 0)
 {
     char *packed = args.records[rotated][0], *dense = args.records[rotated][1];
     if (!packed && !dense) return;
-    float largest = largest_magnitude(x);
+    float largest = top > 0 ? top : largest_magnitude(x);
     float to_steps = largest > 1e-30F ? __fdividef(127, largest) : 0;
     float scale = largest * (1.0F / 127) * factor;
     if (packed) {
@@ -55,6 +56,26 @@ DEVICE float sum_of_squares(const float *row, int width)
     return warp_sum(sum);
 }
 
+/* The largest magnitude in the row, before the norm's factor. The whole block calls it. */
+DEVICE float row_top(const sk_prepare_args &args, const float *row, float *tops)
+{
+    floats<4> top = {};
+    for (int column = 4 * threadIdx.x; column < args.width; column += 4 * blockDim.x) {
+        floats<4> x = load_floats<4>(row + column);
+        if (args.norm) multiply(x, load_floats<4>(args.norm + column));
+        UNROLL for (int i = 0; i < 4; i++) top.at[i] = fmaxf(top.at[i], fabsf(x.at[i]));
+    }
+    float largest = largest_magnitude(top);
+    if (lane_id() == 0) tops[warp_id()] = largest;
+    __syncthreads();
+    return largest_magnitude(load_floats<4>(tops + 4 * lane_id(), 128 * lane_id() < blockDim.x));
+}
+
+DEVICE void round_to_steps(floats<4> &x, float step)
+{
+    UNROLL for (int i = 0; i < 4; i++) x.at[i] = rintf(__fdividef(x.at[i], step)) * step;
+}
+
 KERNEL(prepare, sk_prepare_args, SK_GPU_MAX_SPAN / 4, 1)
 {
     let_next_kernel_start();
@@ -72,11 +93,13 @@ KERNEL(prepare, sk_prepare_args, SK_GPU_MAX_SPAN / 4, 1)
         float sum = sum_of_squares(row, width);
         if (lane_id() == 0) squares[warp_id()] = sum;
     }
+    const float top = args.trained_on_int8 ? row_top(args, row, squares + 32) : 0;
 
     for (; start < width; start += gridDim.x * span) {
         const int group = (start + 4 * threadIdx.x) / SK_GPU_GROUP;
         floats<4> plain = next;
         if (args.norm) multiply(plain, norm);
+        if (top > 1e-30F) round_to_steps(plain, top * (1.0F / 127));
         floats<4> rotated = plain;
         if (args.signs) multiply(rotated, signs);
 
@@ -105,7 +128,7 @@ KERNEL(prepare, sk_prepare_args, SK_GPU_MAX_SPAN / 4, 1)
             size_t index =
                 ((size_t)token / 8 * div_up(width, SK_GPU_GROUP) + group) * 8 + token % 8;
             write_records(args, 1, index, rotated, factor * rsqrtf(args.hadamard_block));
-            write_records(args, 0, index, plain, factor);
+            write_records(args, 0, index, plain, factor, top);
         }
         if (start + gridDim.x * span < width) __syncthreads();
     }
