@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -175,3 +176,13 @@ def test_the_27b_fits_consumer_cards(sankan, make_model, memory, cache, context)
     chosen = plan(sankan, model, "--gpu-memory", memory, "--kv-dtype", cache)
     assert chosen["n_gpu_layers"] == 64
     assert chosen["context"] >= context
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_no_kernel_calls_into_the_driver_on_rtx_50_cards(tmp_path):
+    """Such a call is slow, and makes the driver reserve gigabytes."""
+    source, cubin = ROOT / "src/backend/cuda/kernels/kernels.cu", tmp_path / "kernels.cubin"
+    subprocess.run(["nvcc", "-cubin", "-arch=sm_120", "-o", cubin, source], check=True)
+    assert b"matvec" in cubin.read_bytes()
+    assert b"__cuda_syscall" not in cubin.read_bytes()

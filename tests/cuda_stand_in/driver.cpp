@@ -112,6 +112,12 @@ cu_result cuInit(unsigned)
     return 0;
 }
 
+cu_result cuDriverGetVersion(int *version)
+{
+    *version = 13000;
+    return 0;
+}
+
 cu_result cuGetErrorString(cu_result, const char **text)
 {
     *text = "refused by the stand-in";

@@ -313,6 +313,16 @@ static void thirty_thousand_positions(void **state)
           types, SK_COUNT(types));
 }
 
+static void a_prompt_that_goes_on_at_depth(void **state)
+{
+    (void)state;
+    /* It crosses position 8192, where a GPU starts another split. */
+    check(&(scenario){.shape = SHAPE(2, 1, 32, 32),
+                      .sharpness = 1,
+                      .sequences = {{330, 320, 192, 124}, {70, .n_prompt = 66}}},
+          &(sk_kv_type){SK_KV_INT8}, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -324,6 +334,7 @@ int main(void)
         cmocka_unit_test(recent_positions_stay_exact_at_depth),
         cmocka_unit_test(scores_far_apart),
         cmocka_unit_test(thirty_thousand_positions),
+        cmocka_unit_test(a_prompt_that_goes_on_at_depth),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

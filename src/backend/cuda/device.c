@@ -116,7 +116,10 @@ static cu_result load_kernels(sk_cuda_device *device)
     int compiled_for = 0;
     if (!result)
         result = cu->function_attribute(&compiled_for, CU_FUNCTION_PTX_VERSION, device->kernels[0]);
-    device->launch_early = compiled_for >= 90;
+    int version = 0;
+    if (!result) result = cu->version(&version);
+    /* Before CUDA 12.3, graphs cannot hold early launches. */
+    device->launch_early = compiled_for >= 90 && version >= 12030;
     return result;
 }
 

@@ -49,6 +49,7 @@ typedef struct {
 /* Our name, the exported one, and the parameters. Device addresses are 64 bits, as pointers are. */
 #define SK_CUDA_DRIVER(X)                                                                          \
     X(init, cuInit, (unsigned flags))                                                              \
+    X(version, cuDriverGetVersion, (int *version))                                                 \
     X(error_text, cuGetErrorString, (cu_result result, const char **text))                         \
     X(device, cuDeviceGet, (int *device, int ordinal))                                             \
     X(device_name, cuDeviceGetName, (char *name, int size, int device))                            \

@@ -16,6 +16,7 @@ typedef struct sk_cuda_matrix {
 /* Consecutive rows of one role, which attention takes in one launch. */
 typedef struct {
     int32_t first_row, n_rows, first_tile, n_tiles, n_splits;
+    bool prompt;
 } sk_attention_pass;
 
 /* All that the launches of a step depend on; steps of equal shape share a recording. */
@@ -30,6 +31,7 @@ typedef struct {
     sk_step_shape shape;
     bool has_replies;
     size_t longest_prompt; /* in rows; 0 when all rows are replies */
+    size_t prompt_splits;
     sk_attention_pass *passes;
     size_t n_passes;
 

@@ -68,11 +68,11 @@ static void attend_in_passes(sk_cuda *cuda, sk_attention_args *args)
                           .n_threads = (size_t)32 * SK_ATTEND_WARPS,
                           .shared_bytes = SK_ATTEND_SHARED((size_t)args->padded_width)};
         sk_cuda_launch(&cuda->device, kernel, attend, args);
-        bool split = pass->n_splits > 1;
+        /* The number of warps decides the order of the sums, so it goes by role alone. */
         sk_grid merge = {.x = (size_t)args->n_heads,
                          .y = (size_t)pass->n_rows,
-                         .n_threads = split ? 32 * SK_MERGE_WARPS : 32,
-                         .shared_bytes = split ? sizeof(sk_merge_shared) : 0};
+                         .n_threads = pass->prompt ? 32 : 32 * SK_MERGE_WARPS,
+                         .shared_bytes = pass->prompt ? 0 : sizeof(sk_merge_shared)};
         sk_cuda_launch(&cuda->device, SK_KERNEL_merge_splits, merge, args);
     }
 }

@@ -7,16 +7,18 @@
 enum {
     LEAST_SPLIT = 2 * SK_KV_TILE_KEYS,
     LEAST_SPLITS = 16,
-    UNSPLIT = 1 << 30,
+    PROMPT_SPLIT = 4096,
     /* Longer steps hide their launches anyway. */
     MOST_RECORDED_ROWS = 128,
     MOST_ROWS_AT_FULL_DEPTH = 16,
 };
 
 /* A reply row's keys are shared among many warps. Short splits finish sooner and long ones leave
- * less to merge, so their length goes with the square root of the depth. */
-static size_t split_length(size_t position)
+ * less to merge, so their length goes with the square root of the depth. Prompt rows
+ * bring their own parallelism, and are split only so that a short prompt at depth fills the GPU. */
+static size_t split_length(size_t position, bool prompt)
 {
+    if (prompt) return sk_round_up(position / SK_MAX_SPLITS + 1, PROMPT_SPLIT);
     size_t length = sk_max((size_t)(1.5 * sqrt((double)position)), position / SK_MAX_SPLITS + 1);
     return sk_max(sk_round_up(length, SK_KV_TILE_KEYS), LEAST_SPLIT);
 }
@@ -55,7 +57,7 @@ static size_t pages_of(const sk_segment *segment)
 
 static void describe_rows(sk_cuda_step *step, sk_gpu_segment *segments, sk_gpu_row *rows)
 {
-    size_t n_pages = 0, n_chunks = 0, most_splits = 1;
+    size_t n_pages = 0, n_chunks = 0, most_splits[2] = {1, 1};
     step->has_replies = false;
     step->longest_prompt = 0;
     for (size_t i = 0; i < step->batch->n_segments; i++) {
@@ -77,13 +79,14 @@ static void describe_rows(sk_cuda_step *step, sk_gpu_segment *segments, sk_gpu_r
         }
         for (size_t row = 0; row < from->n_rows; row++) {
             size_t position = from->length + row;
-            size_t length = from->prompt ? UNSPLIT : split_length(position);
+            size_t length = split_length(position, from->prompt);
             rows[from->first_row + row] =
                 (sk_gpu_row){(int32_t)i, (int32_t)position, (int32_t)length};
-            most_splits = sk_max(most_splits, position / length + 1);
+            most_splits[from->prompt] = sk_max(most_splits[from->prompt], position / length + 1);
         }
     }
-    step->shape.n_splits = launched_splits(most_splits);
+    step->shape.n_splits = launched_splits(most_splits[false]);
+    step->prompt_splits = most_splits[true];
 }
 
 static void plan_attention(sk_cuda *cuda, const sk_gpu_row *rows, sk_query_tile *tiles)
@@ -94,12 +97,13 @@ static void plan_attention(sk_cuda *cuda, const sk_gpu_row *rows, sk_query_tile 
     sk_attention_pass *pass = NULL;
     step->n_passes = 0;
     for (int32_t row = 0; row < (int32_t)step->batch->n_rows; row++) {
-        int32_t n_splits = rows[row].split_length == UNSPLIT ? 1 : (int32_t)step->shape.n_splits;
-        if (!pass || pass->n_splits != n_splits ||
+        bool prompt = step->batch->segments[rows[row].segment].prompt;
+        int32_t n_splits = (int32_t)(prompt ? step->prompt_splits : step->shape.n_splits);
+        if (!pass || pass->prompt != prompt ||
             (size_t)(pass->n_rows + 1) * n_splits > max_partials) {
             pass = &step->passes[step->n_passes++];
-            *pass =
-                (sk_attention_pass){.first_row = row, .first_tile = n_tiles, .n_splits = n_splits};
+            *pass = (sk_attention_pass){
+                .first_row = row, .first_tile = n_tiles, .n_splits = n_splits, .prompt = prompt};
         }
         bool joins = pass->n_rows++ && rows[row].segment == rows[row - 1].segment &&
                      rows[row].split_length == rows[row - 1].split_length;

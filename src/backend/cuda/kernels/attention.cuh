@@ -175,10 +175,12 @@ DEVICE void attend(const sk_attention_args &args)
     stage_queries<WIDTH>(staged, args.queries + (size_t)heads[0] * WIDTH,
                          args.queries + (size_t)heads[1] * WIDTH);
     running_attention<WIDTH> state = {{}, {-1e30F, -1e30F}, {}};
+    /* The tiles of a prompt share their keys, so one reads ahead for all. */
+    const bool reads_ahead = !segment.prompt || item % args.n_tiles == 0;
     const float score_scale = LOG2_E * rsqrtf(args.head_width);
 
     for (int tile = first_tile; tile < end_tile; tile++) {
-        if (tile + read_ahead < end_tile && !segment.prompt)
+        if (tile + read_ahead < end_tile && reads_ahead)
             prefetch(page_tile(args, segment, kv_head, tile + read_ahead, tile_bytes), tile_bytes);
         const int first_key = tile * SK_KV_TILE_KEYS, last = last_position - first_key;
         /* How far on a query must be to read this tile from the pages rather than the tail. */

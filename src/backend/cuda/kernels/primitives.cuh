@@ -162,6 +162,14 @@ DEVICE void fetch_init(uint64_t *barriers)
 #endif
 }
 
+/* On RTX 50 cards a copy to the cluster becomes a call into the driver, which is slow and takes
+ * gigabytes. Toolkits older than those cards know no other target. */
+#if SK_ARCH >= 1000
+#define BULK_TARGET "shared::cta"
+#else
+#define BULK_TARGET "shared::cluster"
+#endif
+
 /* Data that is read `once` makes way in the L2 cache for what will be read again. */
 DEVICE void fetch(uint64_t *barriers, int stage, char *to, const char *from, int size, bool once)
 {
@@ -169,7 +177,7 @@ DEVICE void fetch(uint64_t *barriers, int stage, char *to, const char *from, int
     const uint64_t evict_first = 0x12f0000000000000, evict_normal = 0x1000000000000000;
     if (one_lane())
         asm volatile("mbarrier.expect_tx.relaxed.cta.shared.b64 [%3], %2;"
-                     "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+                     "cp.async.bulk." BULK_TARGET ".global.mbarrier::complete_tx::bytes"
                      ".L2::cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(shared_address(to)),
                      "l"(from), "r"(size), "r"(shared_address(barriers + (stage & 1))),
                      "l"(once ? evict_first : evict_normal)
