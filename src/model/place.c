@@ -52,7 +52,7 @@ static const sk_matrix *place_matrix(placer *p, const sk_tensor *tensor)
     return matrix;
 }
 
-/* Matrices are placed in the order of their use, so that a device can read ahead. */
+/* Matrices are placed in the order of their use, so that a step reads memory from end to end. */
 static void place_weights(placer *p, const sk_layer *from, sk_device_layer *to)
 {
     const sk_hyperparameters *shape = &p->model->checkpoint->shape;

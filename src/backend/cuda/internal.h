@@ -9,7 +9,6 @@ typedef struct sk_cuda_matrix {
     int tiles;
     float scale;
     const char *weights;
-    const char *end, *slab_end;
     struct sk_cuda_matrix *previous; /* all of them, to be freed */
 } sk_cuda_matrix;
 

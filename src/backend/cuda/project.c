@@ -12,7 +12,6 @@ enum {
     LEAST_SPAN = 1024,
     MATVEC_STAGE_GROUPS = 10,
     MATMUL_STAGE_GROUPS = 4,
-    AHEAD_MIB = 0,
     MOST_MATVEC_TOKENS = 2 * SK_MATVEC_TOKENS,
     /* Reply rows have their columns sliced while that keeps rows times slices under this. */
     MOST_SLICED_ROWS = 49152,
@@ -137,10 +136,6 @@ static void launch_matvec(const run *r, size_t first, size_t end)
                     .y = sk_div_up(r->n_tokens, SK_MATVEC_TOKENS),
                     .n_threads = 32 * n_warps,
                     .shared_bytes = SK_BARRIER_BYTES + 2 * n_warps * (size_t)args.stage_bytes};
-    const sk_cuda_matrix *last = matrix_of(r, end - 1);
-    size_t ahead = (size_t)AHEAD_MIB << 20;
-    if (grid.y == 1 && (size_t)(last->slab_end - last->end) >= ahead)
-        args.read_ahead = (int32_t)ahead;
     sk_cuda_launch(&r->cuda->device, SK_KERNEL_matvec, grid, &args);
 }
 

@@ -169,8 +169,6 @@ sankan_status sk_cuda_load_matrix(sk_backend *backend, const sk_tensor *tensor,
         .tiles = tiles_for(cuda, form),
         .scale = tensor->scale,
         .weights = weights,
-        .end = weights + size,
-        .slab_end = cuda->device.slab_end,
         .previous = cuda->last_matrix,
     };
     cuda->last_matrix = matrix;

@@ -59,7 +59,6 @@ typedef struct {
     int32_t stage_bytes;
     float *partials; /* where the blocks of different slices meet */
     uint32_t *arrivals;
-    int32_t read_ahead; /* how far past its own weights a warp fetches into the L2 cache, or 0 */
 } sk_matrix_args;
 
 enum {

@@ -50,9 +50,7 @@ DEVICE void sum_slice(float total[4], const sk_matrix_args &args, const sk_gpu_p
             fetch(barriers, stage, buffer, weights + later * tile_bytes,
                   min(depth, n_groups - later) * tile_bytes, gridDim.y == 1);
         fetch_commit(barriers, stage);
-        if (stage != -1) continue;
-        wait_for_inputs();
-        if (args.read_ahead) prefetch(weights + args.read_ahead, n_groups * tile_bytes);
+        if (stage == -1) wait_for_inputs();
     }
 }
 
