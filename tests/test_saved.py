@@ -1,5 +1,6 @@
 """Conversations on disk: in a cache folder, and saved by request."""
 
+import filecmp
 import gzip
 import json
 import random
@@ -206,6 +207,15 @@ def test_a_saved_conversation_resumes_with_or_without_its_reply(in_turn, cold, e
     assert results[0]["n_cached"] == 211
     assert results[1]["n_cached"] >= 199
     assert [r["tokens"] for r in results] == cold(either, [continued, NEXT])
+
+
+@pytest.mark.parametrize("kv_type", ["int8", "int4"])
+def test_a_saved_file_has_nothing_of_an_unrelated_request(in_turn, either, tmp_path, kv_type):
+    alone, after = tmp_path / "alone", tmp_path / "after"
+    request, other = FIRST | {"seed": 1}, raw(noise(5, 500), no_cache=True)
+    in_turn(either, [request, {"save": str(alone)}], kv_type=kv_type)
+    in_turn(either, [other, request, {"save": str(after)}], kv_type=kv_type)
+    assert filecmp.cmp(alone, after, shallow=False)
 
 
 @pytest.mark.parametrize(

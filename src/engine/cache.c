@@ -140,6 +140,9 @@ void sk_cache_reserve(sk_cache *cache, sk_sequence *sequence, size_t end)
     for (; sequence->n_pages < sk_pages_for(end); sequence->n_pages++) {
         sk_page *page = sequence->owned[sequence->n_pages] = sk_page_take(cache);
         sequence->pages[sequence->n_pages] = page->index;
+        /* A page is saved whole, so one that may stay part full must not keep its last owner's. */
+        if (end < (sequence->n_pages + 1) * SK_PAGE_POSITIONS)
+            sk_model_clear_page(cache->model, page->index);
     }
 }
 

@@ -256,6 +256,8 @@ sk_sequence *sk_slot_take(sk_cache *cache, sk_prefix *source)
         sk_model_copy_slot(cache->model, taken->slot, source->holder->slot);
     } else if (source && source->spilled) {
         sk_model_write_slot(cache->model, taken->slot, source->spilled);
+    } else {
+        sk_model_clear_tails(cache->model, taken->slot); /* a slot is saved whole */
     }
     return taken;
 }

@@ -52,6 +52,40 @@ static void write_item(sk_model *model, item_kind kind, size_t index, const char
     }
 }
 
+static void write_zeros(sk_backend *backend, char *to, size_t size)
+{
+    static const char ZEROS[64 << 10];
+    for (size_t at = 0; at < size; at += sizeof ZEROS)
+        backend->write(backend, to + at, ZEROS, sk_min(sizeof ZEROS, size - at));
+}
+
+/* Only a device's first attention layer gets zeros from the host. The others copy them from it. */
+static void clear_attention(sk_model *model, item_kind kind, size_t index)
+{
+    share first = {0};
+    for (size_t layer = 0; layer < model->plan.n_layers; layer++) {
+        share s = share_of(model, layer, kind);
+        if (!s.size || model->checkpoint->layers[layer].recurrent) continue;
+        char *item = s.items + index * s.size;
+        if (s.size == first.size && s.backend == first.backend) {
+            s.backend->copy(s.backend, item, first.items + index * s.size, s.size);
+        } else {
+            write_zeros(s.backend, item, s.size);
+            first = s;
+        }
+    }
+}
+
+void sk_model_clear_page(sk_model *model, int32_t page)
+{
+    clear_attention(model, PAGE, (size_t)page);
+}
+
+void sk_model_clear_tails(sk_model *model, size_t slot)
+{
+    clear_attention(model, SLOT, slot);
+}
+
 void sk_model_copy_slot(sk_model *model, size_t to, size_t from)
 {
     copy_item(model, SLOT, to, from);

@@ -70,6 +70,10 @@ sankan_status sk_model_read_logits(sk_model *model, size_t first, size_t n, floa
 void sk_model_copy_slot(sk_model *model, size_t to, size_t from);
 void sk_model_copy_page(sk_model *model, int32_t to, int32_t from);
 
+/* Zero the keys and values that earlier sequences left in a page, or in a slot's tails. */
+void sk_model_clear_page(sk_model *model, int32_t page);
+void sk_model_clear_tails(sk_model *model, size_t slot);
+
 /* To and from the host, as the plan's slot_size or page_size bytes. */
 sankan_status sk_model_read_slot(sk_model *model, size_t slot, void *bytes, sankan_error *err);
 sankan_status sk_model_read_page(sk_model *model, int32_t page, void *bytes, sankan_error *err);
