@@ -175,8 +175,8 @@ sankan_status sankan_engine_create(sankan_engine **engine, sankan_model *model,
 /* Valid until the engine is closed. */
 const sankan_plan *sankan_engine_get_plan(const sankan_engine *engine);
 
-/* Reads the weights, once. Requests submitted earlier wait for it. After a failure the engine can
- * only be closed. */
+/* Reads the weights, once. Requests submitted earlier wait for it. After a failure they end with
+ * the error SANKAN_E_CANCELLED, and the engine can only be closed. */
 sankan_status sankan_engine_load(sankan_engine *engine, sankan_progress *progress, void *context,
                                  sankan_error *err);
 
@@ -332,6 +332,7 @@ typedef struct {
     const sankan_logprob *top;
     size_t n_top;
     bool in_reasoning;
+    bool forced; /* put in to close the reasoning; it was not sampled, so it has no logprobs */
 } sankan_event;
 
 typedef struct sankan_stream sankan_stream;

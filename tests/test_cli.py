@@ -250,7 +250,9 @@ def test_inspect(sankan, model):
     plan = facts["plan"]
     assert plan["token_bytes"] == 2 * 256 * 2
     assert plan["cache_bytes"] == 1024 * plan["token_bytes"] + plan["n_slots"] * plan["slot_bytes"]
-    assert "1 attention, 3 DeltaNet" in sankan("inspect", model).stdout.decode()
+    assert 0 < plan["cache_memory_bytes"] <= 8 << 30
+    text = sankan("inspect", model).stdout.decode()
+    assert "1 attention, 3 DeltaNet" in text and "for kept prefixes" in text
 
 
 @pytest.mark.parametrize(

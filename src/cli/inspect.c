@@ -25,6 +25,7 @@ static json_object *plan_json(const sankan_plan *plan)
     cli_add_count(object, "cache_bytes", plan->cache_size);
     cli_add_count(object, "token_bytes", plan->token_size);
     cli_add_count(object, "slot_bytes", plan->slot_size);
+    cli_add_count(object, "cache_memory_bytes", plan->cache_memory);
     return object;
 }
 
@@ -93,6 +94,8 @@ static void print_plan(const sankan_plan *plan)
         printf(", %zu states of %s", plan->n_slots, cli_size(plan->slot_size).text);
     printf("\ntotal         %s\n",
            cli_size(plan->weights_size + plan->work_size + plan->cache_size).text);
+    printf("reuse         up to %s more on the host, for kept prefixes\n",
+           cli_size(plan->cache_memory).text);
 }
 
 int cli_inspect(cli_session *session)

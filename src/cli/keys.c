@@ -7,14 +7,20 @@
 
 #include "serve.h"
 
-/* Takes over `text`, and adds the keys that stand in it between commas or white space. */
-static int add_keys(cli_keys *keys, char *text, const char *source)
+/* Takes over `text`, and adds the keys that stand in it between any of the `gaps`. */
+static int add_keys(cli_keys *keys, char *text, const char *gaps, const char *source)
 {
-    static const char GAPS[] = ", \t\r\n";
+    static const char BLANKS[] = " \t\r\n\v\f";
     if (!text) return cli_out_of_memory();
     keys->texts[keys->n_texts++] = text;
     size_t before = keys->keys.count;
-    for (char *rest, *key = strtok_r(text, GAPS, &rest); key; key = strtok_r(NULL, GAPS, &rest)) {
+    for (char *rest, *key = strtok_r(text, gaps, &rest); key; key = strtok_r(NULL, gaps, &rest)) {
+        key += strspn(key, BLANKS);
+        char *end = key + strcspn(key, BLANKS);
+        if (end[strspn(end, BLANKS)])
+            return cli_bad_usage("%s holds a key with white space in it; remove that", source);
+        if (end == key) continue;
+        *end = '\0';
         if (keys->keys.count == CLI_MAX_LIST)
             return cli_fail("there are over %d keys", CLI_MAX_LIST);
         keys->keys.values[keys->keys.count++] = key;
@@ -33,8 +39,8 @@ static int add_file(cli_keys *keys, const char *path)
     }
     /* The words of a comment must not become keys. */
     for (char *at = text.data; (at = strchr(at, '#')); at++)
-        if (at == text.data || strchr(" \t\n", at[-1])) memset(at, ' ', strcspn(at, "\n"));
-    return add_keys(keys, text.data, path);
+        if (at == text.data || strchr(" \t\r\n", at[-1])) memset(at, ' ', strcspn(at, "\r\n"));
+    return add_keys(keys, text.data, "\r\n", path);
 }
 
 /* The file appears whole or not at all, so servers that start together agree on one key. */
@@ -79,7 +85,7 @@ static int add_kept_key(cli_keys *keys)
 int cli_find_keys(const cli_serving *serving, bool loopback, cli_keys *keys)
 {
     for (size_t i = 0; i < serving->keys.count; i++)
-        CLI_TRY(add_keys(keys, strdup(serving->keys.values[i]), "--api-key"));
+        CLI_TRY(add_keys(keys, strdup(serving->keys.values[i]), ",", "--api-key"));
     if (serving->key_path) CLI_TRY(add_file(keys, serving->key_path));
     if (keys->keys.count || loopback) return 0;
     if (!serving->no_key) return add_kept_key(keys);

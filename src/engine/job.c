@@ -27,7 +27,9 @@ static void announce_token(sk_job *job)
     job->unannounced = NULL;
     if (!token || !job->token_events) return;
     bool in_reasoning = job->was_reasoning || sk_reply_get_state(job->parser).in_reasoning;
-    send_event(job, token_event(token, in_reasoning));
+    sankan_event event = token_event(token, in_reasoning);
+    event.forced = job->forcing;
+    send_event(job, event);
 }
 
 void sk_job_forward(void *job, const sk_reply_event *event)
@@ -126,8 +128,10 @@ static void append(sk_job *job, const sk_logprobs *picked)
 
 static void force(sk_job *job, const sk_token_list *tokens)
 {
+    job->forcing = true;
     for (size_t i = 0; i < tokens->count && !job->ended; i++)
         append(job, &(sk_logprobs){.chosen.token = tokens->ids[i]});
+    job->forcing = false;
 }
 
 static void limit_reasoning(sk_job *job)

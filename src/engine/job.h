@@ -42,6 +42,7 @@ typedef struct sk_job {
     size_t n_top_logprobs;
     const sk_logprobs *unannounced; /* the token that the parser is reading, until its event */
     bool was_reasoning;             /* before that token */
+    bool forcing;                   /* that token was not sampled */
 
     bool ended;
     bool lost_event; /* for want of memory */

@@ -49,7 +49,7 @@ static void remove_ended(sk_scheduler *s, bool closing)
     for (sk_job **link = &s->jobs, *job; (job = *link);) {
         if (closing || sk_stream_is_cancelled(job->stream))
             sk_job_end(job, SANKAN_FINISH_CANCELLED);
-        if (s->engine->state != SK_ENGINE_LOADED) sk_job_fail(job, SANKAN_E_ARGUMENT, &UNLOADED);
+        if (s->engine->state != SK_ENGINE_LOADED) sk_job_fail(job, SANKAN_E_CANCELLED, &UNLOADED);
         if (!job->ended) {
             link = &job->next;
             continue;

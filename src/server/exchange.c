@@ -65,6 +65,15 @@ bool sv_failed(sv_exchange *x)
     return x->error.status;
 }
 
+bool sv_hold(sv_exchange *x, size_t size)
+{
+    enum { MOST = 8 * SV_MAX_BODY };
+    x->n_held += size;
+    if (atomic_fetch_add(&x->server->body_bytes, size) + size <= MOST) return true;
+    sv_refuse(x, 429, "the requests under way hold over %d MiB; try again", MOST >> 20);
+    return false;
+}
+
 static const char *error_type(unsigned status, bool anthropic)
 {
     switch (status) {

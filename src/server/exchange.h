@@ -12,7 +12,7 @@
 #include "store.h"
 #include "text.h"
 
-enum { SV_N_STATUS_CLASSES = 6 };
+enum { SV_N_STATUS_CLASSES = 6, SV_MAX_BODY = 32 << 20 };
 
 struct sv_server {
     sv_options options;
@@ -24,7 +24,7 @@ struct sv_server {
     sv_store store;
 
     _Atomic sv_phase phase;
-    atomic_size_t n_connections, n_exchanges, n_replies, body_bytes;
+    atomic_size_t n_connections, n_busy, n_replies, body_bytes;
     atomic_size_t n_answered[SV_N_STATUS_CLASSES]; /* by the first digit of the status */
 };
 
@@ -64,6 +64,7 @@ struct sv_exchange {
     sv_text upload;
     size_t n_uploaded, n_held;
     json_object *body;
+    bool busy; /* the whole request has come, so a drain waits for its response */
 
     sv_text out;
     size_t n_sent;            /* of `out`, in a stream */
@@ -89,6 +90,9 @@ void sv_refuse_member(sv_exchange *x, const char *key, const char *what);
 /* Refuses as a failed library call deserves, and says whether the call succeeded. */
 bool sv_check(sv_exchange *x, sankan_status status, const sankan_error *error);
 bool sv_failed(sv_exchange *x);
+
+/* Counts JSON that the exchange is about to take in, until it ends. False after a 429. */
+bool sv_hold(sv_exchange *x, size_t size);
 
 /* Appends the error to `out`, in the route's shape. */
 void sv_write_error(sv_exchange *x);

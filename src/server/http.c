@@ -8,8 +8,6 @@
 #include "reply.h"
 
 enum {
-    MAX_BODY = 32 << 20,
-    MAX_ALL_BODIES = 8 * MAX_BODY,
     /* Up to twice as many are accepted, so that they can be told why they are refused. */
     MAX_CONNECTIONS = 256,
     HEADER_MEMORY = 64 << 10,
@@ -25,7 +23,7 @@ static bool is_preflight(const char *method)
 
 static void refuse_size(sv_exchange *x)
 {
-    sv_refuse(x, 413, "the body is over the limit of %d MiB", MAX_BODY >> 20);
+    sv_refuse(x, 413, "the body is over the limit of %d MiB", SV_MAX_BODY >> 20);
 }
 
 /* Says whether to answer without reading the body. Otherwise even a refused one is read, because a
@@ -42,20 +40,16 @@ static bool check_headers(sv_exchange *x, const char *method, const char *path)
     if (encoding && strcasecmp(encoding, "identity") != 0)
         sv_refuse(x, 415, "the body is compressed; send plain JSON");
     unsigned long long promised = size ? strtoull(size, NULL, 10) : 0;
-    if (promised > MAX_BODY) refuse_size(x);
-    return x->error.status && (promised > 2ULL * MAX_BODY || sv_header(x, "Expect"));
+    if (promised > SV_MAX_BODY) refuse_size(x);
+    return x->error.status && (promised > 2ULL * SV_MAX_BODY || sv_header(x, "Expect"));
 }
 
 static bool take_upload(sv_exchange *x, const char *data, size_t size)
 {
     x->n_uploaded += size;
-    if (x->n_uploaded > MAX_BODY) refuse_size(x);
-    if (x->error.status) return x->n_uploaded <= 2ULL * MAX_BODY;
-    x->n_held += size;
-    if (atomic_fetch_add(&x->server->body_bytes, size) + size > MAX_ALL_BODIES)
-        sv_refuse(x, 429, "the requests under way hold over %d MiB; try again",
-                  MAX_ALL_BODIES >> 20);
-    sv_append(&x->upload, data, size);
+    if (x->n_uploaded > SV_MAX_BODY) refuse_size(x);
+    if (x->error.status) return x->n_uploaded <= 2ULL * SV_MAX_BODY;
+    if (sv_hold(x, size)) sv_append(&x->upload, data, size);
     return true;
 }
 
@@ -148,7 +142,6 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (!x) {
         if (!(*state = x = malloc(sizeof *x))) return MHD_NO;
         *x = (sv_exchange){context, connection, .upload = sv_text_for(x), .out = sv_text_for(x)};
-        x->server->n_exchanges++;
         return check_headers(x, method, path) ? respond(x) : MHD_YES;
     }
     if (*size) {
@@ -156,6 +149,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         *size = 0;
         return going_on ? MHD_YES : MHD_NO;
     }
+    x->busy = true;
+    x->server->n_busy++;
     if (x->route && !sv_failed(x)) parse_body(x);
     sv_clear(&x->upload);
     if (x->route && !sv_failed(x)) x->route->handle(x);
@@ -189,9 +184,9 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     sv_clear(&x->upload);
     sv_clear(&x->out);
     server->body_bytes -= x->n_held;
+    if (x->busy) server->n_busy--;
     free(x);
     *state = NULL;
-    server->n_exchanges--;
 }
 
 static void on_connection(void *context, struct MHD_Connection *connection, void **state,
@@ -243,7 +238,7 @@ void sv_set_phase(sv_server *server, sv_phase phase)
 
 bool sv_is_busy(sv_server *server)
 {
-    return server->n_exchanges;
+    return server->n_busy;
 }
 
 void sv_stop(sv_server *server)

@@ -161,7 +161,7 @@ static void set_think_tag(sv_reply *r, bool open)
 static void take_token(sv_reply *r, const sankan_event *event)
 {
     if (!r->n_token_events++) r->first_token = now();
-    if (event->in_reasoning && !r->inline_reasoning) return;
+    if (event->forced || (event->in_reasoning && !r->inline_reasoning)) return;
     sv_token token = {.chosen = event->chosen, .n_top = event->n_top};
     if (event->n_top) memcpy(token.top, event->top, event->n_top * sizeof *token.top);
     if (sv_size(&r->tokens)) {
@@ -210,6 +210,7 @@ static void log_reply(const sv_reply *r)
 static void take_finish(sv_reply *r, const sankan_finish *finish)
 {
     if (finish->reason == SANKAN_FINISH_CANCELLED) sv_refuse(r->x, 503, "the engine has stopped");
+    if (finish->status == SANKAN_E_CANCELLED) sv_refuse(r->x, 503, "%s", finish->error.message);
     if (finish->reason == SANKAN_FINISH_ERROR) {
         /* By now, a damaged or unsupported thing can only be the model. */
         bool ours = finish->status != SANKAN_E_ARGUMENT && finish->status != SANKAN_E_MEMORY;

@@ -64,8 +64,9 @@ struct sv_reply {
     sv_text messages, tools, tool_name, variables, schema, prompt_tokens, stops, biases;
     size_t n_prompts, n_samples; /* their product is the number of choices, made one by one */
     bool streaming, inline_reasoning, wants_progress, wants_timings, wants_usage;
-    json_object *known_tools; /* see sv_remember_tool */
-    json_object *items;       /* Responses: the whole history */
+    json_object *given_schema; /* in the body, or NULL */
+    json_object *known_tools;  /* see sv_remember_tool */
+    json_object *items;        /* Responses: the whole history */
 
     /* ---- The choice in hand ---- */
     size_t choice;

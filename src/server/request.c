@@ -5,7 +5,7 @@
 
 #include "reply.h"
 
-enum { MAX_SAMPLES = 16, MAX_SCHEMAS_SIZE = 4 << 20 };
+enum { MAX_SAMPLES = 16, MAX_TOOLS_SIZE = 4 << 20, MAX_SCHEMA_SIZE = 1 << 20 };
 
 static void read_sampling(sv_exchange *x, sankan_request *request)
 {
@@ -109,7 +109,8 @@ static void hear_body(sv_reply *r, effort *so_far)
                            sv_get_string(x, sv_member(x->body, "reasoning"), "effort"),
                            sv_get_string(x, sv_member(x->body, "output_config"), "effort")};
     const char *tier = NULL;
-    for (size_t i = 0; i < SV_COUNT(words) && !tier; i++) tier = tier_of(r, words[i]);
+    for (size_t i = 0; i < SV_COUNT(words); i++)
+        if (!tier || sv_is_off(words[i])) tier = tier_of(r, words[i]);
     hear_level(so_far, tier,
                sv_has_type(thinking, "enabled") || sv_has_type(thinking, "adaptive") ||
                    sv_get_bool(x, x->body, "enable_thinking", false),
@@ -148,12 +149,6 @@ static void write_variables(sv_text *out, json_object *variables)
     }
 }
 
-static const char *use_schemas(sv_exchange *x, const sv_text *json, const char *key)
-{
-    if (sv_size(json) > MAX_SCHEMAS_SIZE) sv_refuse_member(x, key, "at most 4 MiB");
-    return sv_size(json) ? sv_data(json) : NULL;
-}
-
 void sv_use_chat(sv_reply *r)
 {
     const sv_options *options = &r->x->server->options;
@@ -173,7 +168,8 @@ void sv_use_chat(sv_reply *r)
 
     r->request.template_variables = sv_data(&r->variables);
     r->request.messages = sv_data(&r->messages);
-    r->request.tools = use_schemas(r->x, &r->tools, "tools");
+    r->request.tools = sv_size(&r->tools) ? sv_data(&r->tools) : NULL;
+    if (sv_size(&r->tools) > MAX_TOOLS_SIZE) sv_refuse_member(r->x, "tools", "at most 4 MiB");
 }
 
 static void add_stop(sv_reply *r, const char *key, json_object *stop)
@@ -234,14 +230,22 @@ static void read_biases(sv_reply *r)
     r->request.logit_bias = r->request.n_logit_bias ? (const void *)sv_data(&r->biases) : NULL;
 }
 
+/* NULL stands for any JSON object, and yields to a schema. */
 static void use_schema(sv_reply *r, json_object *schema)
 {
+    if (r->given_schema) {
+        if (schema && !json_object_equal(schema, r->given_schema))
+            sv_refuse(r->x, 400, "the request has two different schemas; give one");
+        return;
+    }
+    r->given_schema = schema;
     sv_clear(&r->schema);
     if (schema)
         sv_json(&r->schema, "%p", (void *)schema);
     else
         sv_json(&r->schema, "{'type':'object'}");
-    r->request.json_schema = use_schemas(r->x, &r->schema, "schema");
+    r->request.json_schema = sv_data(&r->schema);
+    if (sv_size(&r->schema) > MAX_SCHEMA_SIZE) sv_refuse_member(r->x, "schema", "at most 1 MiB");
 }
 
 void sv_read_format(sv_reply *r, json_object *format, json_object *holder)
@@ -249,7 +253,10 @@ void sv_read_format(sv_reply *r, json_object *format, json_object *holder)
     if (!format || sv_has_type(format, "text")) return;
     if (!sv_has_type(format, "json_object") && !sv_has_type(format, "json_schema"))
         sv_refuse(r->x, 400, "a format's type must be text, json_object or json_schema");
-    use_schema(r, sv_member(holder ? holder : format, "schema"));
+    json_object *schema = sv_member(holder ? holder : format, "schema");
+    if (!schema && sv_has_type(format, "json_schema"))
+        sv_refuse_member(r->x, "schema", "given in a json_schema format; for any, use json_object");
+    use_schema(r, schema);
 }
 
 void sv_read_completion_options(sv_reply *r)

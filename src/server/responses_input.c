@@ -165,6 +165,7 @@ static void read_item(sv_reply *r, sv_turn *turn, json_object *item)
 
 json_object *sv_find_response(sv_exchange *x, const char *id, unsigned status)
 {
+    if (!sv_hold(x, sv_store_size(&x->server->store, id))) return NULL;
     json_object *stored = sv_store_get(&x->server->store, id);
     if (!stored) sv_refuse(x, status, "no response with that id is kept; send the whole history");
     return stored;
@@ -184,7 +185,8 @@ static void gather_items(sv_reply *r)
     const char *previous = sv_get_string(x, x->body, "previous_response_id");
     json_object *stored = previous && !sv_failed(x) ? sv_find_response(x, previous, 400) : NULL;
     json_object *input = sv_member(x->body, "input");
-    if (previous && !stored && !x->error.param) x->error.code = "previous_response_not_found";
+    if (previous && !stored && x->error.status == 400 && !x->error.param)
+        x->error.code = "previous_response_not_found";
     json_object *lists[] = {sv_member(stored, "items"),
                             sv_member(sv_member(stored, "response"), "output"), input};
     r->items = json_object_new_array();

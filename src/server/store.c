@@ -32,6 +32,15 @@ void sv_store_put(sv_store *store, sv_id id, const sv_text *json)
     pthread_mutex_unlock(&store->lock);
 }
 
+size_t sv_store_size(sv_store *store, const char *id)
+{
+    pthread_mutex_lock(&store->lock);
+    const sv_stored *entry = find(store, id);
+    size_t size = entry ? entry->size : 0;
+    pthread_mutex_unlock(&store->lock);
+    return size;
+}
+
 json_object *sv_store_get(sv_store *store, const char *id)
 {
     pthread_mutex_lock(&store->lock);

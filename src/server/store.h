@@ -23,6 +23,9 @@ typedef struct {
 /* Keeps a copy, in place of the oldest if need be, unless it is too large. */
 void sv_store_put(sv_store *store, sv_id id, const sv_text *json);
 
+/* The bytes that were put, or 0. */
+size_t sv_store_size(sv_store *store, const char *id);
+
 /* What was put, parsed and for json_object_put, or NULL. */
 json_object *sv_store_get(sv_store *store, const char *id);
 

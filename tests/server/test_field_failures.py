@@ -415,10 +415,17 @@ def test_28_memory_is_settled_at_the_start(serve):
     server = serve("-c", 0)
     n_ctx = server.ask("/v1/models")["data"][0]["meta"]["n_ctx"]
     assert f"context {n_ctx}," in server.log
-    server = serve("-c", 512, "--cache-ram", 1)
-    for number in range(10):
-        server.ask(CHAT, body_for(CHAT, f"{number}" * 400, limit=1))
-        assert server.metric("sankan_cache_tokens") <= 512
+
+
+@pytest.mark.parametrize(("mib", "kept"), [(1, False), (64, True)])
+def test_28_cache_ram_bounds_what_is_kept(serve, mib, kept):
+    """The context holds one of these conversations, and each takes over half a MiB."""
+    server = serve("-c", 512, "--cache-ram", mib)
+    bodies = [body_for(CHAT, f"{number}" * 400, limit=1) for number in range(10)]
+    for body in bodies:
+        server.ask(CHAT, body)
+    assert converse(server, CHAT, bodies[-1]).n_cached >= 400
+    assert (converse(server, CHAT, bodies[0]).n_cached >= 400) == kept
 
 
 def test_29_a_file_that_is_not_understood_is_refused(sankan, model, tmp_path):

@@ -2,17 +2,19 @@
 
 import copy
 import json
+import os
 import random
 import re
 import signal
 import socket
 import stat
-from contextlib import ExitStack, closing
+import subprocess
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
 from .protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES, body_for, read, tool, user
-from .serving import HOLD, frames, wait_for
+from .serving import HOLD, Client, frames, wait_for
 
 
 def test_it_listens_on_loopback_only(server):
@@ -93,6 +95,19 @@ def test_an_empty_key_is_an_error(sankan, model):
     assert b"no key" in done.stderr
 
 
+def test_no_part_of_a_key_is_a_key(serve, sankan, model, tmp_path):
+    path = tmp_path / "keys"
+    path.write_bytes(b"# a remark\r\tone,two  # another\rthree\n")
+    server = serve("--api-key", " four , five\n", "--api-key-file", path)
+    for status, keys in ((200, ("one,two", "three", "four", "five")), (401, ("one", "two"))):
+        for key in keys:
+            assert server.send("/props", headers={"x-api-key": key}).status == status
+    path.write_text("my long secret\n")
+    for option in (("--api-key", "my long secret"), ("--api-key-file", path)):
+        done = sankan("serve", "-m", model, "--port", 0, *option, status=2, timeout=60)
+        assert b"white space" in done.stderr and b"secret" not in done.stderr
+
+
 def test_no_request_reads_a_file_or_fetches_a_url(server, serve, tmp_path):
     (tmp_path / "secret").write_text("secret")
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -161,6 +176,7 @@ def test_what_is_not_a_request_is_a_400(server, path):
         (CHAT, {"tool_choice": "some"}),
         (CHAT, {"functions": [{"name": "f"}]}),
         (CHAT, {"tools": [{"function": {"name": "f", "description": "d" * (4 << 20)}}]}),
+        (CHAT, {"stop": ["s" * 1025]}),
         (RESPONSES, {"background": True}),
         (RESPONSES, {"tools": [{"type": "namespace", "name": "n" * 257, "tools": []}]}),
         ("/tokenize", {"content": "x" * (5 << 20)}),
@@ -250,6 +266,27 @@ def test_all_bodies_together_are_limited(serve):
     wait_for(lambda: server.send("/tokenize", {"content": "a"}).status == 200)
 
 
+def test_a_stored_history_counts_as_a_body(serve):
+    server = serve()
+    body = {"input": [user("A"), {"type": "note", "text": "x" * (2 << 20)}], "max_output_tokens": 1}
+    name = server.ask(RESPONSES, body)["id"]
+    again = body_for(RESPONSES, limit=1, previous_response_id=name)
+    uses = [(f"{RESPONSES}/{name}", None), (RESPONSES, again), (f"{RESPONSES}/input_tokens", again)]
+    head = f"POST /tokenize HTTP/1.1\r\nContent-Length: {32 << 20}\r\n\r\n".encode()
+    with ExitStack() as stack:
+        for _ in range(8):
+            unfinished = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            unfinished.sendall(head + bytes((32 << 20) - (1 << 17)))
+        wait_for(lambda: server.metric("sankan_body_bytes") == 255 << 20)
+        assert server.send(RESPONSES, body_for(RESPONSES, limit=1)).status == 200
+        for use in uses:
+            response = server.send(*use)
+            assert (response.status, response.json["error"]["code"]) == (429, None)
+            wait_for(lambda: server.metric("sankan_body_bytes") == 255 << 20)
+    wait_for(lambda: server.metric("sankan_body_bytes") == 0)
+    assert [server.send(*use).status for use in uses] == [200] * 3
+
+
 def test_too_many_connections_are_told_so(serve):
     server = serve()
     with ExitStack() as stack:
@@ -316,6 +353,45 @@ def test_a_long_prompt_does_not_freeze_other_streams(serve):
         next(frames(long.getresponse()))
         assert server.ask(CHAT, body_for(CHAT, limit=5, ignore_eos=True))["choices"]
         assert server.metric("llamacpp:prompt_tokens_total") < 30000
+
+
+def test_a_failed_load_is_a_503(program, model):
+    """The log is a full pipe, so the server stays up until its complaint is read."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        client = Client(free.getsockname()[1])
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with suppress(BlockingIOError):
+        while True:
+            os.write(writer, b".")
+    os.set_blocking(writer, True)
+
+    def ask():
+        with suppress(ConnectionRefusedError):
+            return client.send(CHAT, body_for(CHAT))
+
+    options = ("--port", str(client.port), "--device", "cpu", "--cache-ram", str(1 << 30))
+    with (
+        subprocess.Popen([program, "serve", "-m", model, *options], stderr=writer) as process,
+        os.fdopen(reader, "rb") as log,
+    ):
+        os.close(writer)
+        try:
+            response = wait_for(ask)
+            assert response.status == 503 and "failed to load" in response.text
+            assert b"memory" in log.read() and process.wait(60) == 1
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("key", ["right", "wrong"])
+def test_a_stalled_upload_does_not_hold_up_the_drain(serve, key):
+    server = serve("--api-key", "right", "--timeout", 600)
+    head = f"POST /tokenize HTTP/1.1\r\nx-api-key: {key}\r\nContent-Length: {32 << 20}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", server.port)) as stalled:
+        stalled.sendall(head.encode() + bytes(31 << 20))  # so much that some has been read
+        server.process.terminate()
+        assert server.process.wait(60) == 0
 
 
 @pytest.mark.parametrize("twice", [False, True])

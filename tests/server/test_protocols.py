@@ -109,6 +109,8 @@ EFFORTS = {
         ({"reasoning": {"effort": "max"}}, "xhigh"),
         ({"output_config": {"effort": "low"}}, "low"),
         ({"output_config": {"effort": "low"}, "thinking": {"type": "disabled"}}, "off"),
+        ({"reasoning_effort": "low", "reasoning": {"effort": "none"}}, "off"),
+        ({"reasoning_effort": "off", "output_config": {"effort": "max"}}, "off"),
         ({"enable_thinking": False}, "off"),
         ({"thinking_budget_tokens": 0}, "off"),
         ({"reasoning_effort": "xhigh"} | kwargs(reasoning_effort="low"), "low"),
@@ -319,6 +321,36 @@ def test_logprobs_are_the_models_own(server, sankan, model, tmp_path):
     body = body_for(RESPONSES, limit=6, include=["message.output_text.logprobs"], **common)
     (part,) = converse(server, RESPONSES, body, True).raw["output"][0]["content"]
     assert part["logprobs"][0]["logprob"] == entries[0]["logprob"]
+
+
+@pytest.mark.parametrize("reasoning_format", ["auto", "none"])
+def test_forced_tokens_have_no_logprobs(server, reasoning_format):
+    body = body_for(CHAT, logprobs=True, top_logprobs=1, reasoning_format=reasoning_format)
+    server.say("12", "34")
+    whole = server.ask(CHAT, body | {"thinking_budget_tokens": 2})
+    assert whole["timings"]["reasoning_budget_exhausted"]
+    entries = whole["choices"][0]["logprobs"]["content"]
+    thought = "12" if reasoning_format == "none" else ""
+    assert [e["token"] for e in entries] == [*thought, "3", "4", "<|im_end|>"]
+    assert all(e["logprob"] < 0 and e["top_logprobs"] for e in entries)
+
+
+def test_a_schema_is_never_dropped(server):
+    schema = {"const": "pine"}
+    body = body_for(CHAT, limit=40, enable_thinking=False, json_schema=schema)
+    for form in ({"type": "json_object"}, {"type": "json_schema", "schema": schema}):
+        assert json.loads(converse(server, CHAT, body | {"response_format": form}).text) == "pine"
+    bare = {"type": "json_schema"}
+    for path, fields, words in (
+        (CHAT, {"response_format": bare}, "schema must be given"),
+        (CHAT, {"response_format": bare | {"json_schema": {"name": "a"}}}, "schema must be given"),
+        (RESPONSES, {"text": {"format": bare}}, "schema must be given"),
+        (MESSAGES, {"output_config": {"format": bare}}, "schema must be given"),
+        (CHAT, {"json_schema": schema, "response_format": bare | {"schema": {}}}, "two different"),
+        (CHAT, {"json_schema": {"title": "t" * (1 << 20)}}, "schema must be at most 1 MiB"),
+    ):
+        response = server.send(path, body_for(path) | fields)
+        assert response.status == 400 and words in response.text
 
 
 def test_timings_and_progress(server):
