@@ -10,6 +10,7 @@ _Static_assert((int)SK_EMIT_STORE == SK_STORE && (int)SK_EMIT_ACCUMULATE == SK_A
 
 enum {
     LEAST_SPAN = 1024,
+    LEAST_LARGE_PERCENT = 85,
     MATVEC_STAGE_GROUPS = 10,
     MATMUL_STAGE_GROUPS = 4,
     MOST_MATVEC_TOKENS = 2 * SK_MATVEC_TOKENS,
@@ -149,8 +150,10 @@ static void launch_matmul(const run *r, size_t first, size_t end)
     for (size_t i = first; i < end; i++) n_rows += matrix_of(r, i)->base.n_rows;
     size_t n_large = sk_div_up(n_rows, large.rows) * sk_div_up(r->n_tokens, large.tokens);
     const block_shape *shape = tiles == SK_TILES_DENSE ? &dense : &small;
+    /* Large blocks read less, but only pay when their last wave leaves few processors idle. */
+    size_t n_places = sk_round_up(n_large, (size_t)device->n_processors);
     if (shape == &small && r->n_slices == 1 && r->n_tokens > small.tokens &&
-        2 * n_large > (size_t)device->n_processors)
+        100 * n_large >= LEAST_LARGE_PERCENT * n_places)
         shape = &large;
 
     sk_matrix_args args = arguments(r, first, end, shape->rows);

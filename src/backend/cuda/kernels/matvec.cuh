@@ -54,7 +54,9 @@ DEVICE void sum_slice(float total[4], const sk_matrix_args &args, const sk_gpu_p
     }
 }
 
-KERNEL(matvec, sk_matrix_args, 2 * SK_MAX_SLICES * 32, 2)
+/* The bound holds registers to what lets 20 warps share a processor. With 16, the last few strips
+ * of the 27B's matrices wait for a second wave, which doubles the time. */
+KERNEL(matvec, sk_matrix_args, 20 * 32, 1)
 {
     let_next_kernel_start();
     int strip = blockIdx.x;
