@@ -358,6 +358,10 @@ sankan_event sankan_stream_next(sankan_stream *stream, double seconds);
  * flag, so a signal handler may call it. */
 void sankan_stream_cancel(sankan_stream *stream);
 
+/* Makes the model answer now: after the step under way, its reasoning is closed as when the budget
+ * is spent. An answer that has begun goes on unchanged. It too only sets a flag. */
+void sankan_stream_end_reasoning(sankan_stream *stream);
+
 /* Also cancels, and does not wait. */
 void sankan_stream_close(sankan_stream *stream);
 

@@ -140,9 +140,10 @@ static void limit_reasoning(sk_job *job)
     sk_reply_state state = sk_reply_get_state(job->parser);
     bool spent = job->finish.n_reasoning >= limits->budget ||
                  job->n_tokens - job->finish.n_prompt >= limits->deadline;
-    if (job->ended || !state.in_reasoning || !spent) return;
+    if (job->ended || !state.in_reasoning || !(spent || sk_stream_wants_answer(job->stream)))
+        return;
     if (state.mid_character && limits->n_overdue++ < MAX_CHARACTER_TOKENS) return;
-    job->finish.budget_exhausted = true;
+    job->finish.budget_exhausted |= spent;
     bool roomy = 2 * limits->message.count <= job->max_length - job->n_tokens;
     force(job, roomy ? &limits->message : &limits->close);
 }

@@ -12,7 +12,7 @@
 
 struct sankan_stream {
     atomic_int n_owners;
-    atomic_bool cancelled;
+    atomic_bool cancelled, wants_answer;
     sankan_prompt prompt;
 
     /* Events lie in buffers, each followed by its text and its top tokens. The reader swaps the two
@@ -75,6 +75,11 @@ bool sk_stream_is_cancelled(const sankan_stream *stream)
     return atomic_load_explicit(&stream->cancelled, memory_order_relaxed);
 }
 
+bool sk_stream_wants_answer(const sankan_stream *stream)
+{
+    return atomic_load_explicit(&stream->wants_answer, memory_order_relaxed);
+}
+
 void sk_stream_finish(sankan_stream *stream, const sankan_finish *finish, int32_t *tokens)
 {
     pthread_mutex_lock(&stream->lock);
@@ -134,6 +139,11 @@ sankan_event sankan_stream_next(sankan_stream *stream, double seconds)
 void sankan_stream_cancel(sankan_stream *stream)
 {
     atomic_store(&stream->cancelled, true);
+}
+
+void sankan_stream_end_reasoning(sankan_stream *stream)
+{
+    atomic_store(&stream->wants_answer, true);
 }
 
 void sankan_stream_close(sankan_stream *stream)
