@@ -192,7 +192,7 @@ def zero_bytes(type_id, size):
     [
         ({UP: None}, f"lacks the tensor {UP}"),
         ({UP: np.transpose}, f"{UP} as 256 x 512"),
-        ({UP: zero_bytes(Type.Q4_K, 512 * 144)}, f"{UP} as Q4_K"),
+        ({UP: zero_bytes(Type.Q2_K, 512 * 84)}, f"{UP} as Q2_K"),
         ({UP: zero_bytes(999, 64)}, f"{UP} as type 999"),
         ({UP: zero_bytes(I2_S, 512 * 144)}, f"{UP} as IQ4_NL_4_4"),
         ({UP: zero_bytes(Q2_0, 512 * 80)}, "neither known layout"),

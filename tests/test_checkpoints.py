@@ -98,6 +98,32 @@ def test_packings_equal_the_gguf_packages_reading(kind, hashes, logits, tmp_path
     assert np.abs(logits(paths[0]) - logits(paths[1])).max() < EXACT
 
 
+@pytest.mark.parametrize(
+    ("kind", "scales_at"), [("Q3_K", [108]), ("Q4_K", [0, 2]), ("Q5_K", [0, 2]), ("Q6_K", [208])]
+)
+def test_k_quants_equal_the_gguf_packages_reading(kind, scales_at, hashes, logits, tmp_path):
+    packed, twin = tiny_gguf("qwen3_5"), tiny_gguf("qwen3_5")
+    generator = np.random.default_rng(0)
+    name = "blk.2.ffn_down.weight"
+    shape = twin.tensors[name].shape
+    size = gguf.GGML_QUANT_SIZES[Type[kind]][1]
+    blocks = generator.integers(0, 256, (shape[0] * shape[1] // 256, size), np.uint8)
+    for at in scales_at:
+        blocks[:, at : at + 2] = (
+            generator.uniform(0, 1e-4, (len(blocks), 1)).astype("<f2").view("B")
+        )
+    packed.tensors[name] = Packed(blocks, shape, Type[kind])
+    twin.tensors[name] = gguf.dequantize(blocks, Type[kind]).reshape(shape)
+    paths = packed.write(tmp_path / "packed.gguf"), twin.write(tmp_path / "twin.gguf")
+    assert hashes(paths[0]) == hashes(paths[1])
+
+    # They run as 8-bit blocks, so they may stray about as far as Q8_0 does.
+    exact = logits(paths[1])
+    twin.tensors[name] = quantised(twin.tensors[name], Type.Q8_0)
+    allowed = 1.5 * np.std(logits(twin.write(tmp_path / "q8.gguf")) - exact)
+    assert np.std(logits(paths[0]) - exact) < allowed
+
+
 @pytest.mark.parametrize(("type_id", "group"), [(PQ2_0, 128), (Q2_0, 128), (Q2_0, 64)])
 def test_code_three_is_twice_the_scale(type_id, group, logits, tmp_path):
     packed, twin = tiny_gguf("qwen3"), tiny_gguf("qwen3")

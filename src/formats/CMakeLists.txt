@@ -10,6 +10,7 @@ target_sources(sankan_core PRIVATE
   huggingface.c
   huggingface_config.c
   huggingface_vocabulary.c
+  k_quants.c
   packing.c
   rope.c
   rotation.c

@@ -13,15 +13,16 @@ static const uint32_t type_ids[SK_PACKING_COUNT] = {
     [SK_PACKING_Q8_0] = 8,    [SK_PACKING_Q4_0] = 2,         [SK_PACKING_PTQ1_0] = 143,
     [SK_PACKING_PQ2_0] = 142, [SK_PACKING_Q2_0] = TYPE_Q2_0, [SK_PACKING_TQ1_0] = 34,
     [SK_PACKING_TQ2_0] = 35,  [SK_PACKING_I2_S] = TYPE_I2_S, [SK_PACKING_Q1_0] = 41,
+    [SK_PACKING_Q3_K] = 11,   [SK_PACKING_Q4_K] = 12,        [SK_PACKING_Q5_K] = 13,
+    [SK_PACKING_Q6_K] = 14,
 };
 
 static const char *const unreadable_names[] = {
-    [3] = "Q4_1",     [6] = "Q5_0",    [7] = "Q5_1",     [9] = "Q8_1",     [10] = "Q2_K",
-    [11] = "Q3_K",    [12] = "Q4_K",   [13] = "Q5_K",    [14] = "Q6_K",    [15] = "Q8_K",
-    [16] = "IQ2_XXS", [17] = "IQ2_XS", [18] = "IQ3_XXS", [19] = "IQ1_S",   [20] = "IQ4_NL",
-    [21] = "IQ3_S",   [22] = "IQ2_S",  [23] = "IQ4_XS",  [24] = "I8",      [25] = "I16",
-    [26] = "I32",     [27] = "I64",    [28] = "F64",     [29] = "IQ1_M",   [36] = "IQ4_NL_4_4",
-    [39] = "MXFP4",   [40] = "NVFP4",  [134] = "IQ1_BN", [135] = "IQ2_BN",
+    [3] = "Q4_1",        [6] = "Q5_0",     [7] = "Q5_1",    [9] = "Q8_1",     [10] = "Q2_K",
+    [15] = "Q8_K",       [16] = "IQ2_XXS", [17] = "IQ2_XS", [18] = "IQ3_XXS", [19] = "IQ1_S",
+    [20] = "IQ4_NL",     [21] = "IQ3_S",   [22] = "IQ2_S",  [23] = "IQ4_XS",  [24] = "I8",
+    [25] = "I16",        [26] = "I32",     [27] = "I64",    [28] = "F64",     [29] = "IQ1_M",
+    [36] = "IQ4_NL_4_4", [39] = "MXFP4",   [40] = "NVFP4",  [134] = "IQ1_BN", [135] = "IQ2_BN",
 };
 
 /* The entries in the order of their offsets. */

@@ -1,5 +1,6 @@
 #include "formats/packing.h"
 
+#include "formats/k_quants.h"
 #include "formats/unpack.h"
 #ifdef __x86_64__
 #include "formats/unpack_avx512.h"
@@ -27,6 +28,10 @@ static const block_layout layouts[SK_PACKING_COUNT] = {
     [SK_PACKING_TQ2_0] = {"TQ2_0", 256, 66, SK_FORM_TERNARY, 64},
     [SK_PACKING_I2_S] = {"I2_S", 128, 32, SK_FORM_TERNARY, 0},
     [SK_PACKING_Q1_0] = {"Q1_0", 128, 18, SK_FORM_BINARY, 0},
+    [SK_PACKING_Q3_K] = {"Q3_K", SK_K_WEIGHTS, 110, SK_FORM_BLOCKS, 0},
+    [SK_PACKING_Q4_K] = {"Q4_K", SK_K_WEIGHTS, 144, SK_FORM_BLOCKS, 0},
+    [SK_PACKING_Q5_K] = {"Q5_K", SK_K_WEIGHTS, 176, SK_FORM_BLOCKS, 0},
+    [SK_PACKING_Q6_K] = {"Q6_K", SK_K_WEIGHTS, 210, SK_FORM_BLOCKS, 0},
 };
 
 const char *sk_packing_name(sk_packing packing)
@@ -150,9 +155,49 @@ sk_decoded sk_decode_codes(sk_packing packing, const void *raw, size_t n, uint8_
     }
 }
 
+static bool is_k_quant(sk_packing packing)
+{
+    return packing >= SK_PACKING_Q3_K && packing <= SK_PACKING_Q6_K;
+}
+
+/* The nearest multiples of a scale that gives the largest weight 127. */
+static sk_f16 round_block(const float *restrict weights, int8_t *restrict values)
+{
+    uint32_t largest = 0;
+    for (size_t i = 0; i < SK_BLOCK; i++) {
+        uint32_t size = sk_float_bits(weights[i]) & 0x7fffffffU;
+        largest = size > largest ? size : largest;
+    }
+    float step = sk_float_from_bits(largest) / 127;
+    sk_f16 scale = sk_f16_from_float(step);
+    /* Rounded up, so that no multiple passes 127 however coarse a subnormal scale is. */
+    if (sk_f16_to_float(scale) < step) scale++;
+    if (!scale || scale >= F16_EXPONENT) {
+        memset(values, 0, SK_BLOCK);
+        return scale;
+    }
+    const float inverse = 1 / sk_f16_to_float(scale), rounder = 0x1.8p23F;
+    for (size_t i = 0; i < SK_BLOCK; i++)
+        values[i] = (int8_t)sk_float_bits(weights[i] * inverse + rounder);
+    return scale;
+}
+
+static sk_decoded round_k_quants(sk_packing packing, const uint8_t *raw, size_t n, int8_t *values,
+                                 sk_f16 *scales)
+{
+    for (size_t first = 0; first < n; first += SK_K_WEIGHTS, raw += layouts[packing].size) {
+        float weights[SK_K_WEIGHTS];
+        sk_widen_k_quant(packing, raw, weights);
+        for (size_t i = 0; i < SK_K_WEIGHTS; i += SK_BLOCK)
+            scales[(first + i) / SK_BLOCK] = round_block(weights + i, values + first + i);
+    }
+    return check_scales(scales, n / SK_BLOCK);
+}
+
 sk_decoded sk_decode_blocks(sk_packing packing, const void *raw, size_t n, int8_t *values,
                             sk_f16 *scales)
 {
+    if (is_k_quant(packing)) return round_k_quants(packing, raw, n, values, scales);
     const block_layout *layout = &layouts[packing];
     const uint8_t *block = raw;
     uint8_t *codes = (uint8_t *)values;
@@ -208,7 +253,10 @@ sk_decoded sk_decode_floats(sk_packing packing, const void *raw, size_t n, float
         for (size_t i = 0; i < n; i++)
             values[i] = sk_float_from_bits((uint32_t)load_u16(bytes + 2 * i) << 16);
         break;
-    default: return widen_blocks(packing, bytes, n, values);
+    default:
+        if (!is_k_quant(packing)) return widen_blocks(packing, bytes, n, values);
+        for (size_t i = 0; i < n; i += SK_K_WEIGHTS, bytes += layouts[packing].size)
+            sk_widen_k_quant(packing, bytes, values + i);
     }
     /* Only an exponent of all ones carries into the sign bit. */
     uint32_t carries = 0;

@@ -18,6 +18,10 @@ typedef enum {
     SK_PACKING_TQ2_0,
     SK_PACKING_I2_S, /* codes alone: the one scale is the tensor's */
     SK_PACKING_Q1_0,
+    SK_PACKING_Q3_K,
+    SK_PACKING_Q4_K,
+    SK_PACKING_Q5_K,
+    SK_PACKING_Q6_K,
     SK_PACKING_COUNT,
 } sk_packing;
 
@@ -56,7 +60,8 @@ size_t sk_packing_width_unit(sk_packing packing);
 sk_decoded sk_decode_codes(sk_packing packing, const void *raw, size_t n, uint8_t *codes,
                            sk_f16 *scales);
 
-/* Any form but float: a weight is values[i] * scales[i / SK_BLOCK]. */
+/* Any form but float: a weight is values[i] * scales[i / SK_BLOCK]. Only K-quants are not exact in
+ * this form: they are rounded as Q8_0 would round them. */
 sk_decoded sk_decode_blocks(sk_packing packing, const void *raw, size_t n, int8_t *values,
                             sk_f16 *scales);
 
