@@ -56,6 +56,8 @@ typedef enum {
     SK_ACCUMULATE,   /* outputs[0] += matrices[0] * x */
     SK_SWIGLU,       /* outputs[0] = silu(matrices[0] * x) * (matrices[1] * x) */
     SK_SQUARED_RELU, /* outputs[0] = max(matrices[0] * x, 0)^2 * (matrices[1] * x) */
+    SK_GELU_TANH,    /* outputs[0] = z/2 * (1 + tanh(sqrt(2/pi) * (z + 0.044715 z^3))) */
+    SK_GELU_ERF,     /* outputs[0] = z/2 * (1 + erf(z / sqrt(2))); in both, z = matrices[0] * x */
 } sk_epilogue;
 
 /* Normalises each row, rotates it for the matrices that are rotated, and multiplies. */
@@ -72,7 +74,40 @@ typedef struct {
     size_t n_matrices;
     const sk_matrix *matrices[SK_MAX_PARTS]; /* of any mix of forms */
     float *outputs[SK_MAX_PARTS];            /* device */
+    /* Device, or NULL: added to matrices[0] * x before the epilogue. Only with a single matrix,
+     * whose rows are then a multiple of 32. */
+    const float *bias;
 } sk_projection;
+
+/* output = (input - its mean) / sqrt(its variance + epsilon) * weight + bias, for each of `n_rows`,
+ * which need not be the batch's. All pointers are the device's, and none overlap. */
+typedef struct {
+    const float *input, *weight, *bias;
+    size_t n_rows, width; /* the width is a multiple of 32 */
+    float epsilon;
+    float *output;
+} sk_layer_norm;
+
+typedef struct {
+    size_t n_patches, n_heads;
+    size_t head_width; /* a multiple of 8, up to 128 */
+} sk_patch_shape;
+
+/* A vision tower's attention: softmax(q . k / sqrt(head_width)) over all the patches, for the
+ * queries of the batch's n_rows patches from `first_patch` on. All pointers are the device's.
+ *
+ * The calls for one `qkv` come in order from patch 0, each in a step of its own. So the first may
+ * prepare all keys and values in the scratch space, where they must outlast other operations, and
+ * may overwrite `qkv`. Products may round their factors to 16 bits. */
+typedef struct {
+    sk_patch_shape shape;
+    size_t first_patch;
+    float *qkv; /* for every patch: all heads' queries, then their keys, then their values */
+    /* For every patch: head_width / 2 cosines, then as many sines. They turn elements i and
+     * i + head_width / 2 of queries and keys: (a, b) becomes (a cos - b sin, a sin + b cos). */
+    const float *rope;
+    float *output; /* the batch's rows, of n_heads * head_width */
+} sk_patch_attention;
 
 typedef struct {
     size_t n_heads, n_kv_heads, head_width, rope_width;
@@ -123,6 +158,9 @@ typedef struct {
     sk_attention_shape attention;
     sk_deltanet_shape deltanet;
     size_t total_memory; /* that the scratch space, `alloc` and `load_matrix` will take, if known */
+    /* A vision tower has a back end to itself, with only this, n_rows, n_cols, total_memory and one
+     * segment set. That segment is a prompt's and has no pages; no batch is repeatable. */
+    sk_patch_shape patches;
 } sk_step_limits;
 
 /* A back end's own state follows this table in memory. */
@@ -167,5 +205,7 @@ struct sk_backend {
     /* For each output row, its n_candidates highest logits in falling order, the lower token first
      * among equals. Both pointers are the device's. */
     void (*best)(sk_backend *, const float *logits, size_t n_vocab, sk_candidate *candidates);
+    void (*layer_norm)(sk_backend *, const sk_layer_norm *);
+    void (*attend_patches)(sk_backend *, const sk_patch_attention *);
     void (*end)(sk_backend *);
 };

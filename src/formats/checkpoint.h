@@ -53,6 +53,8 @@ typedef struct {
     bool tiled_out;
 } sk_layer;
 
+typedef struct sk_tower sk_tower;
+
 typedef struct {
     const char *container; /* "GGUF" or "safetensors" */
     uint64_t file_size;    /* of all its weight files */
@@ -65,6 +67,11 @@ typedef struct {
     float *output_norm;
     sk_tensor output; /* a copy of `embedding` when they are tied */
     bool has_draft_block;
+
+    /* The vision tower in the model's own files, or NULL. If they hold one that cannot be used,
+     * `tower_fault` says why; otherwise it is empty. */
+    sk_tower *tower;
+    sankan_error tower_fault;
 
     /* The sampling settings that the files recommend; NAN or -1 where they give none. */
     struct {

@@ -16,6 +16,8 @@ typedef struct {
     sk_packing packing;
     float scale;  /* multiplies every decoded weight; 1 except in BitNet */
     bool rotated; /* stored in the Hadamard basis */
+    /* Products with these 16-bit floats may round both factors to 16 bits, of any kind. */
+    bool half_precision;
 
     const void *memory; /* the rows, back to back, of a tensor that has no file */
 

@@ -1,0 +1,18 @@
+/* How a container's reader hands over a vision tower. It lists the tensors under their mmproj names
+ * ("v.blk.0.attn_qkv.weight", "mm.0.bias"). A patch kernel that holds both frames is
+ * "v.patch_embd.weight", in any dimensions. */
+#pragma once
+
+#include "formats/settings.h"
+#include "formats/tower.h"
+
+/* Names a tensor from what follows "visual." or "vision_tower." in Hugging Face's name for it. */
+void sk_name_tower_tensor(const char *name, sk_stored_tensor *stored);
+
+/* For a tower among a model's own tensors; call these before sk_assemble, once the model's width is
+ * known. They set the checkpoint's `tower`, or else its `tower_fault`: text needs no tower, so they
+ * never refuse the source. They do nothing when no tensor is a tower's. */
+void sk_attach_tower(sk_source *source, const sk_tower_shape *shape, sk_kernel_order order);
+/* The geometry comes from `config`, the whole config.json, and the folder's other files. */
+void sk_attach_huggingface_tower(sk_source *source, const json_object *config, const char *folder,
+                                 sk_kernel_order order);
