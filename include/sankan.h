@@ -54,6 +54,14 @@ typedef bool sankan_progress(void *context, const char *what, uint64_t done, uin
 sankan_status sankan_pull(const char *name, bool update, sankan_progress *progress, void *context,
                           char **path, sankan_error *err);
 
+enum {
+    SANKAN_PULL_UPDATE = 1,    /* as `update` above */
+    SANKAN_PULL_NO_MMPROJ = 2, /* leave out the file that a GGUF model needs for images */
+};
+
+sankan_status sankan_pull_with(const char *name, unsigned flags, sankan_progress *progress,
+                               void *context, char **path, sankan_error *err);
+
 typedef struct sankan_model sankan_model;
 
 /* `path` is a GGUF file or a Hugging Face folder. `chat_template` is Jinja text to use in place of
@@ -61,6 +69,20 @@ typedef struct sankan_model sankan_model;
 sankan_status sankan_model_open(sankan_model **model, const char *path, const char *chat_template,
                                 sankan_error *err);
 void sankan_model_close(sankan_model *model);
+
+/* Zero or NULL means "choose". */
+typedef struct {
+    const char *chat_template;
+    /* The vision tower's GGUF file. By default the model's own tower, or an mmproj file beside it.
+     * A tower's weights are read when an engine meets its first image. */
+    const char *mmproj;
+    bool no_mmproj;                            /* read no images */
+    size_t image_min_tokens, image_max_tokens; /* images are resized to fit; 64 and 1024 */
+} sankan_model_options;
+
+/* `options` may be NULL. */
+sankan_status sankan_model_open_with(sankan_model **model, const char *path,
+                                     const sankan_model_options *options, sankan_error *err);
 
 /* Applied in this order. */
 typedef struct {
@@ -87,6 +109,8 @@ typedef struct {
     const char *chat_template;    /* its text, or NULL */
     int32_t bos_token, eos_token; /* -1 for none */
     sankan_sampling thinking_sampling, direct_sampling; /* the defaults in each mode */
+    bool has_vision;                                    /* requests may have images */
+    const char *mmproj; /* the file that the vision tower is in, if not the model's; or NULL */
 } sankan_model_info;
 
 /* Valid until the model is closed. */
@@ -190,6 +214,9 @@ typedef struct {
     /* Totals. Prompt tokens are those that were computed, and not those that were cached. */
     uint64_t n_prompt_tokens, n_cached_tokens, n_reply_tokens, n_steps;
     double prompt_seconds, reply_seconds;
+    /* Totals. An image in a cached prefix is neither decoded nor encoded again. */
+    uint64_t n_decoded_images, n_encoded_images;
+    double image_seconds; /* in the vision tower */
 } sankan_stats;
 
 /* Never waits for a step, or for loading. */
@@ -232,6 +259,12 @@ typedef struct {
     float logprob;
 } sankan_logprob;
 
+/* The bytes of a JPEG, PNG or WebP file. docs/images.md has the limits. */
+typedef struct {
+    const void *data;
+    size_t size;
+} sankan_image;
+
 /* Start from sankan_default_request(), and set one of `messages`, `text` and `tokens`. */
 typedef struct {
     /* JSON in the shapes of OpenAI's Chat Completions. What it holds never becomes a control
@@ -273,11 +306,18 @@ typedef struct {
     bool token_events;     /* send SANKAN_EVENT_TOKEN */
     bool logprobs;         /* the same, with the model's own log-probabilities */
     size_t n_top_logprobs; /* and with so many of the likeliest tokens */
+
+    /* A user's or a tool's message shows one with the part {"type": "image", "index": N}. It may
+     * instead hold its own, as an "image_url" part with a data: URL; no other URL is ever opened.
+     * In `text` or `tokens`, there must be an <|image_pad|> for each of these, if there are any. */
+    const sankan_image *images;
+    size_t n_images;
 } sankan_request;
 
 sankan_request sankan_default_request(void);
 
-/* The prompt that the model would read. `*tokens` is for sankan_free. */
+/* The prompt that the model would read, with an <|image_pad|> for each row of an image. Only the
+ * images' headers are read. `*tokens` is for sankan_free. */
 sankan_status sankan_request_tokens(sankan_model *model, const sankan_request *request,
                                     int32_t **tokens, size_t *n_tokens, sankan_error *err);
 

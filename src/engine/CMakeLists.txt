@@ -4,6 +4,7 @@ target_sources(sankan_core PRIVATE
   cache_room.c
   describe.c
   engine.c
+  image_rows.c
   job.c
   logprobs.c
   measure.c

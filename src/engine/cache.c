@@ -115,6 +115,7 @@ static sk_sequence *open_from(sk_cache *cache, sk_match match, bool with_state)
     sequence->use = SK_SLOT_LIVE;
     sequence->length = match.length;
     sequence->n_pages = n_pages;
+    sequence->images = NULL;
     for (size_t i = 0; i < n_pages; i++) {
         if (i < n_whole) sk_page_bring_in(cache, claimed[i]);
         sequence->owned[i] = i < n_whole ? claimed[i] : sk_page_make_private(cache, claimed[i]);

@@ -36,6 +36,7 @@ typedef struct {
     sk_page **owned;
     int32_t *pages; /* their indices */
     size_t n_pages;
+    const struct sk_images *images; /* those of the job that runs in it, or NULL */
 } sk_sequence;
 
 typedef struct {

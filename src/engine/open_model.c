@@ -20,7 +20,14 @@ void sankan_free(void *memory)
 sankan_status sankan_pull(const char *name, bool update, sankan_progress *progress, void *context,
                           char **path, sankan_error *err)
 {
-    sk_hub_options options = {.update = update, .progress = progress, .context = context};
+    return sankan_pull_with(name, update ? SANKAN_PULL_UPDATE : 0, progress, context, path, err);
+}
+
+sankan_status sankan_pull_with(const char *name, unsigned flags, sankan_progress *progress,
+                               void *context, char **path, sankan_error *err)
+{
+    sk_hub_options options = {
+        .update = flags & SANKAN_PULL_UPDATE, .progress = progress, .context = context};
     return sk_hub_fetch(name, &options, path, err);
 }
 
@@ -43,10 +50,19 @@ static sankan_status open_parts(sankan_model *model, const char *path, const cha
 sankan_status sankan_model_open(sankan_model **model, const char *path, const char *chat_template,
                                 sankan_error *err)
 {
+    sankan_model_options options = {.chat_template = chat_template};
+    return sankan_model_open_with(model, path, &options, err);
+}
+
+sankan_status sankan_model_open_with(sankan_model **model, const char *path,
+                                     const sankan_model_options *options, sankan_error *err)
+{
+    static const sankan_model_options DEFAULTS = {0};
+    if (!options) options = &DEFAULTS;
     sankan_model *opened = malloc(sizeof *opened);
     if (!opened) return sk_out_of_memory(err);
     *opened = (sankan_model){.n_owners = 1, .chat_lock = PTHREAD_MUTEX_INITIALIZER};
-    sankan_status status = open_parts(opened, path, chat_template, err);
+    sankan_status status = open_parts(opened, path, options->chat_template, err);
     if (status)
         sankan_model_close(opened);
     else
