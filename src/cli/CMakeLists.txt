@@ -3,12 +3,15 @@ add_library(sankan_cli OBJECT
   bench.c
   chat.c
   check.c
+  commands.c
+  completions.c
   editor.c
   input.c
   inspect.c
   keys.c
   logits.c
   main.c
+  manual.c
   options.c
   output.c
   parse.c

@@ -94,6 +94,8 @@ typedef enum {
     CLI_TOKENIZE = 1 << 7,
     CLI_TEMPLATE = 1 << 8,
     CLI_SERVE = 1 << 9,
+    CLI_COMPLETIONS = 1 << 10,
+    CLI_MANUAL = 1 << 11,
 } cli_command_id;
 
 typedef struct {
@@ -113,6 +115,8 @@ int cli_perplexity(cli_session *session);
 int cli_logits(cli_session *session);
 int cli_tokenize(cli_session *session);
 int cli_template(cli_session *session);
+int cli_completions(cli_session *session);
+int cli_manual(cli_session *session);
 
 /* ---- session.c ---- */
 

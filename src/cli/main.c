@@ -2,33 +2,11 @@
 
 #include "options.h"
 
-#define MODEL "(-m PATH | -hf REPO[:TAG])"
-
-static const cli_command COMMANDS[] = {
-    {"run", CLI_RUN, cli_run, MODEL " [-p PROMPT]", "Answer a prompt, or chat in the terminal"},
-    {"serve", CLI_SERVE, cli_serve, MODEL " [--port N]",
-     "Serve the OpenAI, Anthropic and llama-server APIs"},
-    {"pull", CLI_PULL, cli_pull, "REPO[:TAG]", "Download a model, and print its path"},
-    {"inspect", CLI_INSPECT, cli_inspect, MODEL " [--json]",
-     "Describe a model and the memory it needs"},
-    {"check", CLI_CHECK, cli_check, MODEL,
-     "Test this device, and a published file, for right answers"},
-    {"bench", CLI_BENCH, cli_bench, MODEL " [-p N,...] [-n N,...] [-d N,...]",
-     "Time prompts and decoding"},
-    {"perplexity", CLI_PERPLEXITY, cli_perplexity, MODEL " -f FILE",
-     "Measure how well the model predicts a text"},
-    {"logits", CLI_LOGITS, cli_logits, MODEL " --tokens FILE -o OUT",
-     "Write the logits that follow each token"},
-    {"tokenize", CLI_TOKENIZE, cli_tokenize, MODEL " < TEXT", "Turn text into token ids"},
-    {"template", CLI_TEMPLATE, cli_template, "FILE < VARIABLES.json",
-     "Render a Jinja chat template"},
-};
-
 static void print_commands(FILE *file)
 {
     fputs("usage: sankan COMMAND [OPTIONS]\n\n", file);
-    for (size_t i = 0; i < CLI_COUNT(COMMANDS); i++)
-        fprintf(file, "  %-12s%s\n", COMMANDS[i].name, COMMANDS[i].summary);
+    for (const cli_command *c = CLI_COMMANDS; c->name; c++)
+        fprintf(file, "  %-13s%s\n", c->name, c->summary);
     fputs("\n`sankan COMMAND --help` lists a command's options. To start a chat:\n\n"
           "  sankan run -hf prism-ml/Ternary-Bonsai-2-2B-gguf\n",
           file);
@@ -61,8 +39,8 @@ static int dispatch(const char *word, int n_arguments, char **arguments)
         print_commands(stdout);
         return 0;
     }
-    const cli_command *nearest = COMMANDS;
-    for (const cli_command *c = COMMANDS; c < COMMANDS + CLI_COUNT(COMMANDS); c++)
+    const cli_command *nearest = CLI_COMMANDS;
+    for (const cli_command *c = CLI_COMMANDS; c->name; c++)
         if (cli_edit_distance(word, c->name) < cli_edit_distance(word, nearest->name)) nearest = c;
     if (strcmp(word, nearest->name) != 0)
         return cli_bad_usage("there is no command '%s'; did you mean %s?", word, nearest->name);

@@ -1,7 +1,10 @@
-/* One table of options feeds both the parser and the help. */
+/* One table of options feeds the parser, the help, the manual page and the completions. */
 #pragma once
 
 #include "cli.h"
+
+/* Ends with an entry that has no name. */
+extern const cli_command CLI_COMMANDS[];
 
 /* `arguments` are those after the command's name, and must outlive `settings`. */
 int cli_parse(const cli_command *command, int n_arguments, char **arguments,
@@ -11,7 +14,7 @@ void cli_print_help(const cli_command *command);
 /* How many letters must be added, removed or changed to turn one word into the other. */
 size_t cli_edit_distance(const char *a, const char *b);
 
-/* The rest is between the table and the parser. */
+/* The rest is between the table and its readers. */
 
 typedef enum {
     CLI_SWITCH,     /* bool */
@@ -44,6 +47,12 @@ typedef struct {
 
 /* Ends with an entry that has no commands. */
 extern const cli_option CLI_OPTIONS[];
+
+/* Whether any of these commands has the option and tells its users so. */
+static inline bool cli_is_listed(const cli_option *option, unsigned commands)
+{
+    return option->commands & commands && option->help;
+}
 
 /* llama-server's environment variables, each with the option that it stands in for in `serve`.
  * Ends with NULLs. */

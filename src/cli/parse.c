@@ -235,7 +235,7 @@ void cli_print_help(const cli_command *command)
 {
     printf("usage: sankan %s %s\n\n%s.\n\n", command->name, command->usage, command->summary);
     for (const cli_option *option = CLI_OPTIONS; option->commands; option++) {
-        if (!(option->commands & command->id) || !option->help) continue;
+        if (!cli_is_listed(option, command->id)) continue;
         int column = 0;
         for (size_t i = 0; option->names[i]; i++)
             column += printf("%s%s", i ? ", " : "  ", option->names[i]);
