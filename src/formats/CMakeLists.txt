@@ -18,6 +18,8 @@ target_sources(sankan_core PRIVATE
   settings.c
   source.c
   tensor.c
+  tower.c
+  tower_readers.c
   vocabulary.c
 )
 sankan_link_packages(sankan_core libxxhash)

@@ -15,7 +15,7 @@ typedef struct {
     char prefix[32];
 } scope;
 
-static void check_size(sk_source *source, const char *what, size_t size, size_t unit, size_t most)
+void sk_check_size(sk_source *source, const char *what, size_t size, size_t unit, size_t most)
 {
     if (!size || size > most)
         sk_refuse(source, "has a %s of %zu, outside 1 to %zu" SK_USE_ANOTHER, what, size, most);
@@ -26,30 +26,27 @@ static void check_size(sk_source *source, const char *what, size_t size, size_t 
 
 static void check_shape(sk_source *source, const sk_hyperparameters *shape)
 {
-    check_size(source, "layer count", shape->n_layers, 1, SK_MAX_LAYERS);
-    check_size(source, "vocabulary size", shape->n_vocab, 1, MAX_VOCABULARY);
-    check_size(source, "context length", shape->max_context, 1, INT32_MAX);
-    check_size(source, "width", shape->width, SK_BLOCK, MAX_WIDTH);
-    check_size(source, "feed-forward width", shape->ffn_width, SK_BLOCK, MAX_WIDTH);
-    check_size(source, "key/value head count", shape->n_kv_heads, 1, MAX_HEADS);
-    check_size(source, "head count", shape->n_heads, shape->n_kv_heads, MAX_HEADS);
+    sk_check_size(source, "layer count", shape->n_layers, 1, SK_MAX_LAYERS);
+    sk_check_size(source, "vocabulary size", shape->n_vocab, 1, MAX_VOCABULARY);
+    sk_check_size(source, "context length", shape->max_context, 1, INT32_MAX);
+    sk_check_size(source, "width", shape->width, SK_BLOCK, MAX_WIDTH);
+    sk_check_size(source, "feed-forward width", shape->ffn_width, SK_BLOCK, MAX_WIDTH);
+    sk_check_size(source, "key/value head count", shape->n_kv_heads, 1, MAX_HEADS);
+    sk_check_size(source, "head count", shape->n_heads, shape->n_kv_heads, MAX_HEADS);
     size_t head = shape->head_width;
     if (head != 32 && head != 64 && head != 128 && head != 256)
         sk_refuse(source, "has a head width of %zu, not 32, 64, 128 or 256" SK_USE_ANOTHER, head);
-    check_size(source, "RoPE width", shape->rope.width, 16, head);
+    sk_check_size(source, "RoPE width", shape->rope.width, 16, head);
     if (!(shape->norm_epsilon > 0 && shape->norm_epsilon < 1))
         sk_refuse(source, "has a norm epsilon of %g" SK_DOWNLOAD_AGAIN, shape->norm_epsilon);
     if (shape->architecture != SK_ARCH_QWEN35) return;
-    check_size(source, "DeltaNet key head count", shape->n_delta_key_heads, 1, MAX_HEADS);
-    check_size(source, "DeltaNet value head count", shape->n_delta_value_heads,
-               shape->n_delta_key_heads, MAX_HEADS);
+    sk_check_size(source, "DeltaNet key head count", shape->n_delta_key_heads, 1, MAX_HEADS);
+    sk_check_size(source, "DeltaNet value head count", shape->n_delta_value_heads,
+                  shape->n_delta_key_heads, MAX_HEADS);
 }
 
-static sk_tensor take_matrix(const scope *in, const char *suffix, size_t n_rows, size_t n_cols)
+sk_tensor sk_take_tensor(sk_source *source, const char *name, size_t n_rows, size_t n_cols)
 {
-    sk_source *source = in->source;
-    char name[96];
-    snprintf(name, sizeof name, "%s%s", in->prefix, suffix);
     sk_stored_tensor *stored = sk_source_find_tensor(source, name);
     if (!stored) {
         sk_refuse(source, "lacks the tensor %s" SK_DOWNLOAD_AGAIN, name);
@@ -68,13 +65,25 @@ static sk_tensor take_matrix(const scope *in, const char *suffix, size_t n_rows,
     return *tensor;
 }
 
+void sk_expect_floats(sk_source *source, const sk_tensor *tensor)
+{
+    if (sk_packing_form(tensor->packing) != SK_FORM_FLOAT)
+        sk_refuse(source, "stores %s as %s rather than as floats" SK_USE_ANOTHER, tensor->name,
+                  sk_packing_name(tensor->packing));
+}
+
+static sk_tensor take_matrix(const scope *in, const char *suffix, size_t n_rows, size_t n_cols)
+{
+    char name[96];
+    snprintf(name, sizeof name, "%s%s", in->prefix, suffix);
+    return sk_take_tensor(in->source, name, n_rows, n_cols);
+}
+
 /* Small tensors are read now. They are floats in every published file, and reshaping them or
  * moving their rows relies on it. */
 static float *read_small(const scope *in, const sk_tensor *tensor)
 {
-    if (sk_packing_form(tensor->packing) != SK_FORM_FLOAT)
-        sk_refuse(in->source, "stores %s as %s rather than as floats" SK_USE_ANOTHER, tensor->name,
-                  sk_packing_name(tensor->packing));
+    sk_expect_floats(in->source, tensor);
     return sk_source_read_floats(in->source, tensor);
 }
 
@@ -226,14 +235,18 @@ static void take_ends(sk_source *source)
 }
 
 /* A bias or an expert that went unread would change every answer. */
+void sk_expect_used(sk_source *source, const sk_stored_tensor *stored)
+{
+    if (!stored->used)
+        sk_refuse(source, "has the tensor %s, which sankan has no use for" SK_USE_ANOTHER,
+                  stored->tensor.name);
+}
+
 static void refuse_unused(sk_source *source)
 {
     size_t n;
     const sk_stored_tensor *tensors = sk_source_tensors(source, &n);
-    for (size_t i = 0; i < n; i++)
-        if (!tensors[i].used)
-            sk_refuse(source, "has the tensor %s, which sankan has no use for" SK_USE_ANOTHER,
-                      tensors[i].tensor.name);
+    for (size_t i = 0; i < n; i++) sk_expect_used(source, &tensors[i]);
 }
 
 void sk_assemble(sk_source *source)

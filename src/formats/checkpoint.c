@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "formats/source.h"
+#include "formats/tower.h"
 
 static bool ends_with(const char *text, const char *suffix)
 {
@@ -73,6 +74,7 @@ void sk_checkpoint_close(sk_checkpoint *checkpoint)
     for (size_t i = 0; i < checkpoint->rotation.n_vectors; i++)
         free(checkpoint->rotation.vectors[i].signs);
     for (size_t i = 0; i < checkpoint->n_files; i++) sk_file_close(&checkpoint->files[i]);
+    sk_tower_close(checkpoint->tower);
     sk_vocabulary_free(&checkpoint->vocabulary);
     free(checkpoint->shape.rope.frequencies);
     free(checkpoint->shape.rope.axes);

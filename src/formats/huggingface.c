@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "formats/safetensors.h"
+#include "formats/tower_source.h"
 
 #define SCALE_SUFFIX "_scale"
 
@@ -37,33 +38,31 @@ static const char *const renamings[][2] = {
     {"linear_attn.out_proj.", "ssm_out."},
 };
 
-static bool skip_prefix(const char **text, const char *prefix)
-{
-    if (strncmp(*text, prefix, strlen(prefix)) != 0) return false;
-    *text += strlen(prefix);
-    return true;
-}
-
 /* A name that is not known keeps its end, for the assembler to refuse. */
 static bool name_tensor(sk_source *source, const char *name, sk_stored_tensor *stored)
 {
-    skip_prefix(&name, "model.");
-    if (skip_prefix(&name, "mtp.")) {
+    sk_skip_prefix(&name, "model.");
+    if (sk_skip_prefix(&name, "mtp.")) {
         source->checkpoint->has_draft_block = true;
         return false;
     }
-    if (skip_prefix(&name, "visual.") || strstr(name, "rotary_emb.inv_freq")) return false;
-    skip_prefix(&name, "language_model.");
+    if (strstr(name, "rotary_emb.inv_freq") || strstr(name, "rotary_pos_emb.inv_freq"))
+        return false;
+    if (sk_skip_prefix(&name, "visual.")) {
+        sk_name_tower_tensor(name, stored);
+        return true;
+    }
+    sk_skip_prefix(&name, "language_model.");
 
     char layer[16] = "";
-    if (skip_prefix(&name, "layers.")) {
+    if (sk_skip_prefix(&name, "layers.")) {
         size_t size = strspn(name, "0123456789.");
         snprintf(layer, sizeof layer, "blk.%.*s", (int)sk_min(size, 8), name);
         name += size;
     }
     const char *role = "";
     for (size_t i = 0; i < SK_COUNT(renamings) && !*role; i++)
-        if (skip_prefix(&name, renamings[i][0])) role = renamings[i][1];
+        if (sk_skip_prefix(&name, renamings[i][0])) role = renamings[i][1];
     if (source->checkpoint->shape.architecture == SK_ARCH_QWEN35 && strcmp(role, "ffn_norm.") == 0)
         role = "post_attention_norm.";
     snprintf(stored->tensor.name, sizeof stored->tensor.name, "%s%s%s", layer, role, name);
@@ -120,6 +119,7 @@ void sk_read_huggingface(sk_source *source, const char *folder)
     sk_settings model = sk_huggingface_read_config(source, config);
     sk_safetensors_read(source, folder, name_tensor);
     if (source->checkpoint->shape.architecture == SK_ARCH_BITNET) unstack_matrices(&model);
+    sk_attach_huggingface_tower(source, config, folder, SK_KERNEL_COLOUR_FIRST);
     sk_assemble(source);
     sk_huggingface_read_text_files(&model, folder);
     json_object_put(config);

@@ -40,6 +40,13 @@ char *sk_source_copy_text(sk_source *source, const char *text)
     return copy ? memcpy(copy, text, size) : NULL;
 }
 
+bool sk_skip_prefix(const char **text, const char *prefix)
+{
+    if (strncmp(*text, prefix, strlen(prefix)) != 0) return false;
+    *text += strlen(prefix);
+    return true;
+}
+
 static bool starts_with(const char *text, const char *prefix)
 {
     return strncasecmp(text, prefix, strlen(prefix)) == 0;

@@ -61,6 +61,9 @@ char *sk_source_copy_text(sk_source *source, const char *text);
 /* Records the status of a call that was given `source->err`, unless something failed before. */
 #define SK_STEP(source, call) ((source)->status = (source)->status ? (source)->status : (call))
 
+/* Steps past `prefix` if the text starts with it. */
+bool sk_skip_prefix(const char **text, const char *prefix);
+
 /* Refuses a file that starts as a web page or a Git LFS pointer does. */
 void sk_refuse_failed_download(sk_source *source, const char *start);
 
@@ -105,3 +108,10 @@ void sk_read_hadamard_contract(sk_source *source, const json_object *keys);
 void sk_build_rope(sk_source *source, const float *divisors);
 
 void sk_assemble(sk_source *source);
+
+/* The assembler's checks. A size is from 1 to `most`, and a multiple of `unit`. */
+void sk_check_size(sk_source *source, const char *what, size_t size, size_t unit, size_t most);
+void sk_expect_floats(sk_source *source, const sk_tensor *tensor);
+void sk_expect_used(sk_source *source, const sk_stored_tensor *stored);
+/* Marks the tensor as used. It must exist, be readable and have this shape. */
+sk_tensor sk_take_tensor(sk_source *source, const char *name, size_t n_rows, size_t n_cols);

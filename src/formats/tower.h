@@ -61,5 +61,8 @@ sankan_status sk_tower_open(sk_tower **tower, const char *path, const sk_checkpo
                             sankan_error *err);
 void sk_tower_close(sk_tower *tower);
 
+/* All of one of a tower's tensors, finite and to be freed. */
+sankan_status sk_tower_read_floats(const sk_tensor *tensor, float **values, sankan_error *err);
+
 /* Fills kernel[SK_PATCH_FRAMES][width][SK_PATCH_VALUES]. */
 sankan_status sk_tower_read_kernel(const sk_tower *tower, float *kernel, sankan_error *err);

@@ -9,6 +9,12 @@
 /* Names a tensor from what follows "visual." or "vision_tower." in Hugging Face's name for it. */
 void sk_name_tower_tensor(const char *name, sk_stored_tensor *stored);
 
+bool sk_is_tower_tensor(const sk_tensor *tensor);
+
+/* Every tensor that the shape calls for must be there, and no other of a tower's. Returns NULL
+ * after refusing the source. */
+sk_tower *sk_assemble_tower(sk_source *source, const sk_tower_shape *shape, sk_kernel_order order);
+
 /* For a tower among a model's own tensors; call these before sk_assemble, once the model's width is
  * known. They set the checkpoint's `tower`, or else its `tower_fault`: text needs no tower, so they
  * never refuse the source. They do nothing when no tensor is a tower's. */
