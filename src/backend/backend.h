@@ -36,13 +36,29 @@ typedef struct {
     bool tentative; /* leave the recurrent state as it was */
 } sk_segment;
 
+/* Which operations a step runs, and on which buffers. */
+typedef enum {
+    SK_PASS_TRUNK,
+    SK_PASS_VERIFY, /* the trunk, leaving each DeltaNet's inputs in a buffer of its own */
+    /* Only `deltanet`, with no output, on those inputs: it commits the first rows of segments that
+     * were tentative. The segments keep their `first_row` and the batch its `n_rows`, so there are
+     * gaps; they are replies', and have no `pages`. */
+    SK_PASS_REPLAY,
+    /* The draft block: caching keys and values; and drafting with all or a part of the output
+     * matrix. Its attention is int8 where the limits say int4. */
+    SK_PASS_DRAFT_CACHE,
+    SK_PASS_DRAFT,
+    SK_PASS_DRAFT_COMMON,
+} sk_pass;
+
 typedef struct {
     const sk_segment *segments; /* in row order, without gaps */
     size_t n_segments, n_rows;
     const int32_t *output_rows; /* on the host, ascending: the rows that need logits */
     size_t n_outputs;
     size_t n_candidates; /* what `best` will be asked for, or 0 when it will not be called */
-    bool repeatable;     /* every repeatable batch of this shape gets the same operations */
+    bool repeatable; /* every repeatable batch of this shape and pass gets the same operations */
+    sk_pass pass;
 } sk_batch;
 
 /* A matrix in the layout its device likes. Back ends extend this. */
@@ -125,7 +141,7 @@ typedef struct {
     const float *rope; /* per row: rope_width / 2 cosines, then as many sines */
     void *pages;       /* page p is at p * page_size; may hold any earlier sequence's data */
     void *tails;       /* slot s is at s * tail_size */
-    float *output;
+    float *output;     /* or NULL only to cache; `query` is then memory that may hold anything */
 } sk_attention;
 
 typedef struct {
@@ -133,7 +149,9 @@ typedef struct {
 } sk_deltanet_shape;
 
 /* The convolution, the gated delta rule and its gated norm. All pointers are the device's, and
- * the weights are sk_layer's. */
+ * the weights are sk_layer's. It leaves `qkv`, `alpha` and `beta` as they are, so they are all the
+ * record that a tentative segment needs: its first rows, run again, give the state the very bits
+ * that they gave the first time. */
 typedef struct {
     sk_deltanet_shape shape;
     const float *qkv, *gate, *alpha, *beta;
@@ -141,7 +159,7 @@ typedef struct {
     float epsilon;
     void *states; /* slot s is at s * state_size */
     bool tiled_out;
-    float *output;
+    float *output; /* or NULL, with no `gate`, only to advance the state */
 } sk_deltanet;
 
 typedef struct {
@@ -203,7 +221,7 @@ struct sk_backend {
     void (*attend)(sk_backend *, const sk_attention *);
     void (*deltanet)(sk_backend *, const sk_deltanet *);
     /* For each output row, its n_candidates highest logits in falling order, the lower token first
-     * among equals. Both pointers are the device's. */
+     * among equals. Both pointers are the device's; n_vocab may be below the limit. */
     void (*best)(sk_backend *, const float *logits, size_t n_vocab, sk_candidate *candidates);
     void (*layer_norm)(sk_backend *, const sk_layer_norm *);
     void (*attend_patches)(sk_backend *, const sk_patch_attention *);

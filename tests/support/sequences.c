@@ -203,6 +203,25 @@ static void keep_outputs(session *s, const progress *sequence, const sk_segment 
     free(fresh);
 }
 
+/* Commits the true rows of the tentative segments, from the inputs that are still in place. */
+static void replay(session *s, const sk_batch *verified, const size_t *n_true)
+{
+    sk_segment segments[TEST_MAX_SEQUENCES];
+    sk_batch batch = {.segments = segments, .n_rows = verified->n_rows, .pass = SK_PASS_REPLAY};
+    for (size_t i = 0; i < verified->n_segments; i++) {
+        const sk_segment *from = &verified->segments[i];
+        if (from->tentative && n_true[i])
+            segments[batch.n_segments++] =
+                (sk_segment){from->first_row, n_true[i], from->length, .slot = from->slot};
+    }
+    if (!batch.n_segments) return;
+    test_buffers buffers = s->buffers;
+    buffers.output = NULL;
+    if (s->backend->begin(s->backend, &batch))
+        s->operation->run(s->operation, s->backend, &buffers);
+    s->backend->end(s->backend);
+}
+
 /* Returns the number of rows that the sequences gained. */
 static size_t run_step(session *s)
 {
@@ -230,10 +249,13 @@ static size_t run_step(session *s)
         s->operation->run(s->operation, s->backend, &s->buffers);
     s->backend->end(s->backend);
 
+    bool recurrent = !s->operation->attention.n_heads, replays = recurrent && below(s, 4);
+    if (replays) replay(s, &batch, n_true);
+
     size_t gained = 0;
     for (size_t i = 0; i < n_segments; i++) {
         if (n_true[i]) keep_outputs(s, owners[i], &segments[i], n_true[i]);
-        if (segments[i].tentative && !s->operation->attention.n_heads) continue;
+        if (segments[i].tentative && recurrent && !replays) continue;
         owners[i]->done += n_true[i];
         gained += n_true[i];
     }

@@ -1,5 +1,6 @@
 /* Feeds whole sequences to a stateful operation in seeded ragged steps, as an engine would: with
- * shuffled pages, stale memory, tentative rows that are dropped, and slots that move. */
+ * shuffled pages, stale memory, tentative rows that are dropped or replayed, and slots that move.
+ */
 #pragma once
 
 #include "harness.h"

@@ -17,19 +17,20 @@ enum { HEAD = SK_DELTA_HEAD };
 
 static void run(const test_operation *operation, sk_backend *backend, const test_buffers *buffers)
 {
-    backend->deltanet(backend, &(sk_deltanet){.shape = operation->deltanet,
-                                              .qkv = buffers->inputs[QKV],
-                                              .gate = buffers->inputs[GATE],
-                                              .alpha = buffers->inputs[ALPHA],
-                                              .beta = buffers->inputs[BETA],
-                                              .conv = buffers->weights[CONV],
-                                              .decay = buffers->weights[DECAY],
-                                              .time_bias = buffers->weights[TIME_BIAS],
-                                              .norm = buffers->weights[NORM],
-                                              .epsilon = EPSILON,
-                                              .states = buffers->slots,
-                                              .tiled_out = operation->tiled_out,
-                                              .output = buffers->output});
+    backend->deltanet(backend,
+                      &(sk_deltanet){.shape = operation->deltanet,
+                                     .qkv = buffers->inputs[QKV],
+                                     .gate = buffers->output ? buffers->inputs[GATE] : NULL,
+                                     .alpha = buffers->inputs[ALPHA],
+                                     .beta = buffers->inputs[BETA],
+                                     .conv = buffers->weights[CONV],
+                                     .decay = buffers->weights[DECAY],
+                                     .time_bias = buffers->weights[TIME_BIAS],
+                                     .norm = buffers->weights[NORM],
+                                     .epsilon = EPSILON,
+                                     .states = buffers->slots,
+                                     .tiled_out = operation->tiled_out,
+                                     .output = buffers->output});
 }
 
 static void draw_arrays(test_operation *operation)
@@ -179,12 +180,79 @@ static void one_value_head_for_each_key_head(void **state)
                            .sequences = {{12, .n_prompt = 5}, {7, .n_prompt = 0}}});
 }
 
+enum { N_BEFORE = 2, N_VERIFIED = 11 };
+
+/* Runs the operation's inputs from their row `first` on. */
+static void run_segment(const test_operation *operation, sk_backend *backend, test_buffers buffers,
+                        size_t first, sk_segment segment, sk_pass pass)
+{
+    for (size_t i = QKV; i <= BETA; i++) buffers.inputs[i] += first * operation->inputs[i].width;
+    if (pass == SK_PASS_REPLAY) buffers.output = NULL;
+    size_t n_rows = pass == SK_PASS_REPLAY ? N_VERIFIED : segment.n_rows;
+    sk_batch batch = {.segments = &segment, .n_segments = 1, .n_rows = n_rows, .pass = pass};
+    if (backend->begin(backend, &batch)) run(operation, backend, &buffers);
+    backend->end(backend);
+}
+
+/* Slot 0 goes row by row. Slot 1 verifies all the rows, and then replays as many. */
+static void check_replays(const test_operation *operation, sk_backend *backend)
+{
+    size_t size = backend->state_size(backend, &operation->deltanet);
+    test_buffers buffers = {
+        .slots = test_device_alloc(backend, 2 * size),
+        .output = test_device_alloc(backend, N_VERIFIED * operation->output_width * sizeof(float))};
+    for (size_t i = QKV; i <= BETA; i++) {
+        const test_array *input = &operation->inputs[i], *weights = &operation->weights[i];
+        buffers.inputs[i] =
+            test_upload(backend, input->values, (N_BEFORE + N_VERIFIED) * input->width);
+        buffers.weights[i] = test_upload(backend, weights->values, weights->width);
+    }
+    run_segment(operation, backend, buffers, 0, (sk_segment){.n_rows = N_BEFORE}, SK_PASS_TRUNK);
+    for (size_t kept = 1; kept <= N_VERIFIED; kept++) {
+        size_t last = N_BEFORE + kept - 1;
+        run_segment(operation, backend, buffers, last, (sk_segment){.n_rows = 1, .length = last},
+                    SK_PASS_TRUNK);
+        sk_segment start = {.n_rows = N_BEFORE, .slot = 1};
+        sk_segment verified = {0, N_VERIFIED, N_BEFORE, .slot = 1, .tentative = true};
+        sk_segment replayed = {0, kept, N_BEFORE, .slot = 1};
+        run_segment(operation, backend, buffers, 0, start, SK_PASS_TRUNK);
+        run_segment(operation, backend, buffers, N_BEFORE, verified, SK_PASS_VERIFY);
+        run_segment(operation, backend, buffers, N_BEFORE, replayed, SK_PASS_REPLAY);
+        char *states = test_download(backend, buffers.slots, 2 * size);
+        assert_memory_equal(states, states + size, size);
+        free(states);
+    }
+}
+
+static void replay_gives_the_state_of_plain_steps(void **state)
+{
+    (void)state;
+    test_operation operation = {
+        .deltanet = {1, 2}, .sequences = {{N_BEFORE + N_VERIFIED}}, .output_width = 2UL * HEAD};
+    draw_arrays(&operation);
+    sk_step_limits limits = {.n_rows = N_VERIFIED,
+                             .n_segments = 1,
+                             .n_outputs = 1,
+                             .n_positions = SK_PAGE_POSITIONS,
+                             .n_cols = operation.output_width,
+                             .n_vocab = SK_MAX_CANDIDATES,
+                             .deltanet = operation.deltanet};
+    for (size_t device = 0; device < test_n_devices(); device++) {
+        if (test_device_repeats_mixers(device)) continue;
+        test_device opened = test_device_open(device, 2, &limits);
+        check_replays(&operation, opened.backend);
+        test_device_close(&opened);
+    }
+    test_free_operation(&operation);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_prompt_then_a_reply),
         cmocka_unit_test(four_sequences_with_tiled_output),
         cmocka_unit_test(one_value_head_for_each_key_head),
+        cmocka_unit_test(replay_gives_the_state_of_plain_steps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -144,12 +144,13 @@ void sk_mixers_attend(const sk_mixers *mixers, const sk_attention *attention)
     };
     planner p = {&job, n_threads, .max_spans = layout.max_spans};
     plan_runs(&p, mixers->batch);
+    const sk_mixer_kernels *kernels = mixers->kernels;
+    sk_pool_run(mixers->pool, job.n_runs * attention->shape.n_kv_heads, kernels->cache_run, &job);
+    if (!attention->output) return;
+
     /* Head by head, so that a head's tiles stay in cache. */
     for (size_t kv_head = 0; kv_head < attention->shape.n_kv_heads; kv_head++)
         for (size_t i = 0; i < job.n_runs; i++) plan_run(&p, &job.runs[i], kv_head);
-
-    const sk_mixer_kernels *kernels = mixers->kernels;
-    sk_pool_run(mixers->pool, job.n_runs * attention->shape.n_kv_heads, kernels->cache_run, &job);
     sk_pool_run(mixers->pool, job.n_groups, kernels->attend_group, &job);
     if (job.n_splits) sk_pool_run(mixers->pool, job.n_splits, kernels->merge_query, &job);
 }

@@ -65,7 +65,7 @@ static void prepare_rows(const chunk *c)
 
 /* One pass over the strip for each row: it updates the state, reads the row's output from it, and
  * reads what the next row's key recalls. Meanwhile `ahead` is prefetched. */
-static void recur(const chunk *c, size_t strip, const char *ahead)
+SK_INLINE void recur(const chunk *c, size_t strip, const char *ahead, bool with_output)
 {
     const float *from = c->from->strips[strip][0];
     float *to = c->to->strips[strip][0];
@@ -99,7 +99,7 @@ static void recur(const chunk *c, size_t strip, const char *ahead)
                 size_t at = i * SK_STRIP_COLS + v * SK_LANES;
                 sk_floats state = sk_fma(key, delta[v], decay * sk_load(from + at));
                 sk_store(to + at, state);
-                output[v] = sk_fma(query, state, output[v]);
+                if (with_output) output[v] = sk_fma(query, state, output[v]);
                 recalled[v] = sk_fma(next, state, recalled[v]);
             }
         }
@@ -145,10 +145,16 @@ static void run_head(const sk_deltanet *deltanet, const sk_segment *segment, siz
         c.first_row = segment->first_row + done;
         c.n_rows = sk_min(SK_CHUNK_ROWS, segment->n_rows - done);
         prepare_rows(&c);
-        for (size_t strip = 0; strip + 1 < SK_STRIPS; strip++)
-            recur(&c, strip, (const char *)c.from->strips[strip + 1]);
-        recur(&c, SK_STRIPS - 1, (const char *)(prefetch_next ? state + 1 : c.to));
-        write_outputs(&c);
+        for (size_t strip = 0; strip < SK_STRIPS; strip++) {
+            const char *ahead = strip + 1 < SK_STRIPS
+                                    ? (const char *)c.from->strips[strip + 1]
+                                    : (const char *)(prefetch_next ? state + 1 : c.to);
+            if (deltanet->output)
+                recur(&c, strip, ahead, true);
+            else
+                recur(&c, strip, ahead, false);
+        }
+        if (deltanet->output) write_outputs(&c);
     }
 }
 
