@@ -62,6 +62,10 @@ enum {
 sankan_status sankan_pull_with(const char *name, unsigned flags, sankan_progress *progress,
                                void *context, char **path, sankan_error *err);
 
+/* Whether what a user gave as a model is for sankan_pull rather than a path: it has the form
+ * "OWNER/REPO[:TAG]", no such path exists, and REPO does not end as a model file's name does. */
+bool sankan_is_hub_name(const char *name);
+
 typedef struct sankan_model sankan_model;
 
 /* `path` is a GGUF file or a Hugging Face folder. `chat_template` is Jinja text to use in place of
@@ -419,6 +423,10 @@ typedef struct {
     bool as_reply;       /* use the arithmetic of replies; on a GPU, that of prompts differs */
     sankan_logits_sink *sink;
     void *context;
+    /* Or NULL. Room for the rows from first_output on, which are then written straight there, and
+     * need no sink. */
+    float *logits;
+    sankan_progress *progress; /* hears, with `context`, how many tokens are done */
 } sankan_evaluation;
 
 /* Runs the tokens from an empty state. Logits that are not finite are an error. */

@@ -66,8 +66,8 @@ static int start_on_first_layers(cli_session *session, sankan_engine_options opt
 static int evaluate_text(cli_session *session, bool as_reply, sankan_logits_sink *sink,
                          comparison *c)
 {
-    sankan_evaluation evaluation = {session->tokens, c->n_tokens, c->n_tokens - N_COMPARED,
-                                    as_reply,        sink,        c};
+    sankan_evaluation evaluation = {session->tokens, c->n_tokens,  c->n_tokens - N_COMPARED,
+                                    as_reply,        .sink = sink, .context = c};
     return cli_result(session, sankan_evaluate(session->engine, &evaluation, &session->error));
 }
 

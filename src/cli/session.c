@@ -34,11 +34,12 @@ int cli_fetch(cli_session *session, const char *name, bool update, char **path)
 
 int cli_open_model(cli_session *session)
 {
-    const cli_settings *s = &session->settings;
+    cli_settings *s = &session->settings;
     int n_named = !!s->model_path + !!s->hub_name + !!s->argument;
     if (n_named != 1)
         return cli_bad_usage("name one model, with -m PATH or -hf REPO[:TAG]%s",
                              n_named ? "; a prompt goes after -p" : "");
+    if (s->argument && sankan_is_hub_name(s->argument)) s->hub_name = s->argument;
     cli_text chat_template = {0};
     char *fetched = NULL;
     int status = s->template_path ? cli_read_text(s->template_path, &chat_template) : 0;

@@ -54,12 +54,15 @@ static sankan_status evaluate_chunk(sankan_engine *engine, const sankan_evaluati
     sk_step_begin(step);
     sk_step_add(step, sequence, e->tokens + start, n_rows, !e->as_reply, n_outputs);
     SK_TRY(sk_step_run(step, 0, err));
-    for (size_t i = 0; i < n_outputs; i++) {
-        SK_TRY(sk_step_read_logits(step, i, err));
-        if (!e->sink(e->context, first + i, step->logits))
-            return sk_fail(err, SANKAN_E_CANCELLED, "the evaluation was cancelled");
+    bool go_on = true;
+    for (size_t i = 0; go_on && i < n_outputs; i++) {
+        size_t row = first + i - e->first_output;
+        float *logits = e->logits ? e->logits + row * step->n_vocab : step->logits;
+        SK_TRY(sk_step_read_logits_into(step, i, logits, err));
+        go_on = !e->sink || e->sink(e->context, first + i, logits);
     }
-    return SANKAN_OK;
+    if (go_on && e->progress) go_on = e->progress(e->context, NULL, sequence->length, e->n_tokens);
+    return go_on ? SANKAN_OK : sk_fail(err, SANKAN_E_CANCELLED, "the evaluation was cancelled");
 }
 
 sankan_status sankan_evaluate(sankan_engine *engine, const sankan_evaluation *evaluation,

@@ -96,9 +96,15 @@ sankan_status sk_step_get_candidates(const sk_step *step, size_t output,
 
 sankan_status sk_step_read_logits(sk_step *step, size_t output, sankan_error *err)
 {
-    SK_TRY(sk_model_read_logits(step->cache->model, output, 1, step->logits, err));
+    return sk_step_read_logits_into(step, output, step->logits, err);
+}
+
+sankan_status sk_step_read_logits_into(const sk_step *step, size_t output, float *logits,
+                                       sankan_error *err)
+{
+    SK_TRY(sk_model_read_logits(step->cache->model, output, 1, logits, err));
     unsigned any = 0; /* no early exit, so that the loop is vectorised */
     for (size_t i = 0; i < step->n_vocab; i++)
-        any |= (sk_float_bits(step->logits[i]) & 0x7f800000U) == 0x7f800000U;
+        any |= (sk_float_bits(logits[i]) & 0x7f800000U) == 0x7f800000U;
     return any ? not_finite(err) : SANKAN_OK;
 }

@@ -36,3 +36,5 @@ sankan_status sk_step_run(sk_step *step, size_t n_candidates, sankan_error *err)
 sankan_status sk_step_get_candidates(const sk_step *step, size_t output,
                                      const sk_candidate **candidates, sankan_error *err);
 sankan_status sk_step_read_logits(sk_step *step, size_t output, sankan_error *err);
+sankan_status sk_step_read_logits_into(const sk_step *step, size_t output, float *logits,
+                                       sankan_error *err);

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/numeric.h"
 #include "formats/hub_internal.h"
 
@@ -36,6 +37,26 @@ sankan_status sk_hub_wait(sk_hub *hub, double seconds)
     return SANKAN_OK;
 }
 
+/* The file of certificate authorities, or NULL for libcurl's own. A libcurl that came inside a
+ * wheel looks where the system that built it keeps them, and this one may differ. */
+static const char *find_authorities(CURL *curl)
+{
+    static const char *const USUAL[] = {
+        "/etc/ssl/certs/ca-certificates.crt",                /* Debian, Ubuntu, Arch */
+        "/etc/pki/tls/certs/ca-bundle.crt",                  /* Red Hat, Amazon */
+        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* Fedora */
+        "/etc/ssl/ca-bundle.pem",                            /* SUSE */
+        "/etc/ssl/cert.pem",
+    };
+    const char *chosen = getenv("SSL_CERT_FILE"), *built_in = NULL;
+    if (chosen && *chosen) return chosen;
+    curl_easy_getinfo(curl, CURLINFO_CAINFO, &built_in);
+    if (!built_in || sk_path_kind_of(built_in) != SK_PATH_ABSENT) return NULL;
+    for (size_t i = 0; i < SK_COUNT(USUAL); i++)
+        if (sk_path_kind_of(USUAL[i]) == SK_PATH_FILE) return USUAL[i];
+    return NULL;
+}
+
 sankan_status sk_hub_connect(sk_hub *hub)
 {
     CURL *curl = hub->curl = curl_easy_init();
@@ -51,10 +72,10 @@ sankan_status sk_hub_connect(sk_hub *hub)
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
-    const char *authorities = getenv("SSL_CERT_FILE");
+    const char *authorities = find_authorities(curl);
     if (curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, secure ? "https" : "http,https") ||
         curl_easy_setopt(curl, CURLOPT_USERAGENT, "sankan/" SANKAN_VERSION) ||
-        (authorities && *authorities && curl_easy_setopt(curl, CURLOPT_CAINFO, authorities)))
+        (authorities && curl_easy_setopt(curl, CURLOPT_CAINFO, authorities)))
         return sk_fail(hub->err, SANKAN_E_NETWORK, "libcurl lacks HTTPS or is older than 7.85");
     return SANKAN_OK;
 }

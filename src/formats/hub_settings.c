@@ -58,16 +58,31 @@ static size_t name_part(const char *text)
     return *text == '.' ? 0 : strspn(text, "-._" SK_HUB_ALPHANUMERIC);
 }
 
-static sankan_status read_name(sk_hub *hub, const char *name)
+static bool is_well_formed(const char *name)
 {
     size_t owner = name_part(name), size = strcspn(name, ":");
-    bool sound = owner && name[owner] == '/' && size > owner + 1 && size <= SK_HUB_MAX_NAME &&
-                 owner + 1 + name_part(name + owner + 1) == size;
-    if (sound) memcpy(hub->repo, name, size);
     /* Two dashes stand for the slash in the folder's name. */
-    if (!sound || strstr(hub->repo, "--") || (name[size] && !name[size + 1]))
+    return owner && name[owner] == '/' && size > owner + 1 && size <= SK_HUB_MAX_NAME &&
+           owner + 1 + name_part(name + owner + 1) == size && !memmem(name, size, "--", 2) &&
+           (!name[size] || name[size + 1]);
+}
+
+bool sankan_is_hub_name(const char *name)
+{
+    if (!is_well_formed(name) || sk_path_kind_of(name) != SK_PATH_ABSENT) return false;
+    /* A mistyped "models/bonsai.gguf" is a missing file, and none of the hub's business. */
+    const char *ending = strchr(name, ':') ? NULL : strrchr(name, '.');
+    return !ending || (strcasecmp(ending, ".gguf") != 0 && strcasecmp(ending, ".ninfer") != 0 &&
+                       strcasecmp(ending, ".safetensors") != 0);
+}
+
+static sankan_status read_name(sk_hub *hub, const char *name)
+{
+    if (!is_well_formed(name))
         return sk_fail(hub->err, SANKAN_E_ARGUMENT,
                        "\"%s\" is not a model's name; write OWNER/REPO or OWNER/REPO:TAG", name);
+    size_t owner = name_part(name), size = strcspn(name, ":");
+    memcpy(hub->repo, name, size);
     hub->tag = name[size] ? name + size + 1 : NULL;
     /* The same name may belong to different people on the two hubs. */
     snprintf(hub->folder, sizeof hub->folder, "models--%s%.*s--%.*s",
