@@ -1,6 +1,7 @@
 target_sources(sankan_core PRIVATE
   assemble.c
   checkpoint.c
+  draft_block.c
   folder.c
   gguf.c
   gguf_header.c

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/draft_block.h"
 #include "formats/source.h"
 
 enum { MAX_WIDTH = 1 << 18, MAX_HEADS = 1024, MAX_VOCABULARY = 1 << 22 };
@@ -105,6 +106,11 @@ static float *take_norm(const scope *in, const char *suffix, size_t n)
     return weights;
 }
 
+float *sk_take_norm(sk_source *source, const char *name, size_t n)
+{
+    return take_norm(&(scope){source, &source->checkpoint->shape, ""}, name, n);
+}
+
 /* The order of DeltaNet's value heads, of `run` rows each, from row `start` on. */
 static sk_row_order head_order(const scope *in, size_t start, size_t run)
 {
@@ -197,14 +203,14 @@ static void take_attention(const scope *in, sk_layer *layer)
         layer->mixer_sub_norm = take_norm(in, "attn_sub_norm.weight", inner);
 }
 
-static void take_layer(sk_source *source, size_t index, sk_layer *layer)
+void sk_take_layer(sk_source *source, size_t index, bool recurrent, sk_layer *layer)
 {
     const sk_hyperparameters *shape = &source->checkpoint->shape;
     scope in = {source, shape, ""};
     snprintf(in.prefix, sizeof in.prefix, "blk.%zu.", index);
     bool hybrid = shape->architecture == SK_ARCH_QWEN35;
 
-    layer->recurrent = source->recurrent[index];
+    layer->recurrent = recurrent;
     layer->mixer_norm = take_norm(&in, "attn_norm.weight", shape->width);
     (layer->recurrent ? take_delta_net : take_attention)(&in, layer);
     layer->ffn_norm =
@@ -258,6 +264,7 @@ void sk_assemble(sk_source *source)
     if (source->status) return;
     take_ends(source);
     for (size_t i = 0; i < checkpoint->shape.n_layers && !source->status; i++)
-        take_layer(source, i, &checkpoint->layers[i]);
+        sk_take_layer(source, i, source->recurrent[i], &checkpoint->layers[i]);
+    if (checkpoint->has_draft_block) sk_attach_draft_block(source);
     refuse_unused(source);
 }

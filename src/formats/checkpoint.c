@@ -3,10 +3,11 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "formats/draft_block.h"
 #include "formats/source.h"
 #include "formats/tower.h"
 
-static bool ends_with(const char *text, const char *suffix)
+bool sk_ends_with(const char *text, const char *suffix)
 {
     size_t size = strlen(text), suffix_size = strlen(suffix);
     return size >= suffix_size && strcasecmp(text + size - suffix_size, suffix) == 0;
@@ -19,9 +20,9 @@ static void read_enclosing_folder(sk_source *source, const char *path)
     sk_read_huggingface(source, slash ? folder : ".");
     free(folder);
 
-    bool was_read = !ends_with(path, ".safetensors");
+    bool was_read = !sk_ends_with(path, ".safetensors");
     for (size_t i = 0; i < source->checkpoint->n_files; i++)
-        was_read |= ends_with(source->checkpoint->files[i].path, path);
+        was_read |= sk_ends_with(source->checkpoint->files[i].path, path);
     source->path = path;
     if (!was_read) sk_refuse(source, "is not one of its folder's weight files; give the folder");
 }
@@ -32,7 +33,7 @@ static void read_any_container(sk_source *source, const char *path)
     if (kind == SK_PATH_FOLDER) {
         sk_read_huggingface(source, path);
     } else if (kind == SK_PATH_FILE &&
-               (ends_with(path, ".safetensors") || ends_with(path, ".json"))) {
+               (sk_ends_with(path, ".safetensors") || sk_ends_with(path, ".json"))) {
         read_enclosing_folder(source, path);
     } else {
         sk_read_gguf(source);
@@ -66,6 +67,18 @@ static void free_layer(const sk_layer *layer)
     for (size_t i = 0; i < SK_COUNT(vectors); i++) free(vectors[i]);
 }
 
+void sk_checkpoint_drop_draft(sk_checkpoint *checkpoint)
+{
+    sk_draft_block *block = checkpoint->draft;
+    if (!block) return;
+    free_layer(&block->layer);
+    free(block->embedding_norm);
+    free(block->hidden_norm);
+    free(block->output_norm);
+    free(block);
+    checkpoint->draft = NULL;
+}
+
 void sk_checkpoint_close(sk_checkpoint *checkpoint)
 {
     if (!checkpoint) return;
@@ -74,6 +87,7 @@ void sk_checkpoint_close(sk_checkpoint *checkpoint)
     for (size_t i = 0; i < checkpoint->rotation.n_vectors; i++)
         free(checkpoint->rotation.vectors[i].signs);
     for (size_t i = 0; i < checkpoint->n_files; i++) sk_file_close(&checkpoint->files[i]);
+    sk_checkpoint_drop_draft(checkpoint);
     sk_tower_close(checkpoint->tower);
     sk_vocabulary_free(&checkpoint->vocabulary);
     free(checkpoint->shape.rope.frequencies);

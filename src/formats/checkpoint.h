@@ -53,6 +53,7 @@ typedef struct {
     bool tiled_out;
 } sk_layer;
 
+typedef struct sk_draft_block sk_draft_block;
 typedef struct sk_tower sk_tower;
 
 typedef struct {
@@ -66,7 +67,11 @@ typedef struct {
     sk_layer *layers;
     float *output_norm;
     sk_tensor output; /* a copy of `embedding` when they are tied */
+
+    /* The MTP head, or NULL. If the files hold one that cannot be used, `draft_fault` says why. */
     bool has_draft_block;
+    sk_draft_block *draft;
+    sankan_error draft_fault;
 
     /* The vision tower in the model's own files, or NULL. If they hold one that cannot be used,
      * `tower_fault` says why; otherwise it is empty. */

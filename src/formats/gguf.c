@@ -120,15 +120,15 @@ static void read_delta_net(const sk_settings *model)
     source->tiled_heads = true;
 }
 
-static void set_draft_blocks_aside(sk_source *source, size_t n_blocks)
+static void notice_draft_block(sk_source *source, size_t n_blocks)
 {
     size_t n;
-    sk_stored_tensor *tensors = sk_source_tensors(source, &n);
+    const sk_stored_tensor *tensors = sk_source_tensors(source, &n);
     for (size_t i = 0; i < n; i++) {
         const char *name = tensors[i].tensor.name;
         size_t block = strncmp(name, "blk.", 4) == 0 ? strtoul(name + 4, NULL, 10) : n_blocks;
         if (block >= source->checkpoint->shape.n_layers && block < n_blocks)
-            tensors[i].used = source->checkpoint->has_draft_block = true;
+            source->checkpoint->has_draft_block = true;
     }
 }
 
@@ -159,7 +159,7 @@ static void read_shape(const sk_settings *model)
         shape->n_vocab = embedding->tensor.n_rows;
     else
         sk_refuse(source, "lacks the tensor token_embd.weight; give a whole model's file");
-    set_draft_blocks_aside(source, n_blocks);
+    notice_draft_block(source, n_blocks);
 }
 
 void sk_read_gguf(sk_source *source)

@@ -38,14 +38,18 @@ static const char *const renamings[][2] = {
     {"linear_attn.out_proj.", "ssm_out."},
 };
 
+/* The same after "mtp.", outside the head's layer. */
+static const char *const draft_renamings[][2] = {
+    {"fc.", "nextn.eh_proj."},
+    {"pre_fc_norm_embedding.", "nextn.enorm."},
+    {"pre_fc_norm_hidden.", "nextn.hnorm."},
+    {"norm.", "nextn.shared_head_norm."},
+};
+
 /* A name that is not known keeps its end, for the assembler to refuse. */
-static bool name_tensor(sk_source *source, const char *name, sk_stored_tensor *stored)
+bool sk_huggingface_name_tensor(sk_source *source, const char *name, sk_stored_tensor *stored)
 {
     sk_skip_prefix(&name, "model.");
-    if (sk_skip_prefix(&name, "mtp.")) {
-        source->checkpoint->has_draft_block = true;
-        return false;
-    }
     if (strstr(name, "rotary_emb.inv_freq") || strstr(name, "rotary_pos_emb.inv_freq"))
         return false;
     if (sk_skip_prefix(&name, "visual.")) {
@@ -55,12 +59,18 @@ static bool name_tensor(sk_source *source, const char *name, sk_stored_tensor *s
     sk_skip_prefix(&name, "language_model.");
 
     char layer[16] = "";
-    if (sk_skip_prefix(&name, "layers.")) {
+    const char *role = "";
+    if (sk_skip_prefix(&name, "mtp.")) {
+        source->checkpoint->has_draft_block = true;
+        snprintf(layer, sizeof layer, "blk.%u.", (unsigned)source->checkpoint->shape.n_layers);
+        for (size_t i = 0; i < SK_COUNT(draft_renamings) && !*role; i++)
+            if (sk_skip_prefix(&name, draft_renamings[i][0])) role = draft_renamings[i][1];
+        if (!*role && !sk_skip_prefix(&name, "layers.0.")) return false;
+    } else if (sk_skip_prefix(&name, "layers.")) {
         size_t size = strspn(name, "0123456789.");
         snprintf(layer, sizeof layer, "blk.%.*s", (int)sk_min(size, 8), name);
         name += size;
     }
-    const char *role = "";
     for (size_t i = 0; i < SK_COUNT(renamings) && !*role; i++)
         if (sk_skip_prefix(&name, renamings[i][0])) role = renamings[i][1];
     if (source->checkpoint->shape.architecture == SK_ARCH_QWEN35 && strcmp(role, "ffn_norm.") == 0)
@@ -117,7 +127,7 @@ void sk_read_huggingface(sk_source *source, const char *folder)
                           "model's folder");
     }
     sk_settings model = sk_huggingface_read_config(source, config);
-    sk_safetensors_read(source, folder, name_tensor);
+    sk_safetensors_read(source, folder, sk_huggingface_name_tensor);
     if (source->checkpoint->shape.architecture == SK_ARCH_BITNET) unstack_matrices(&model);
     sk_attach_huggingface_tower(source, config, folder, SK_KERNEL_COLOUR_FIRST);
     sk_assemble(source);

@@ -7,5 +7,8 @@
  * settings, which borrow `config`. */
 sk_settings sk_huggingface_read_config(sk_source *source, const json_object *config);
 
+/* An sk_name_tensor. */
+bool sk_huggingface_name_tensor(sk_source *source, const char *name, sk_stored_tensor *stored);
+
 /* Reads the tokenizer, the chat template and the generation settings, where the folder has them. */
 void sk_huggingface_read_text_files(const sk_settings *model, const char *folder);

@@ -75,12 +75,9 @@ static json_object *read_header(shard *in)
     return header;
 }
 
-static void read_shard(sk_source *source, const char *folder, const char *name,
-                       sk_name_tensor *name_tensor)
+static void read_file(sk_source *source, const char *path, sk_name_tensor *name_tensor)
 {
-    char *path = sk_source_path_in(source, folder, name);
     shard in = {source, name_tensor, sk_source_open_file(source, path), 0};
-    free(path);
     json_object *header = in.file ? read_header(&in) : NULL;
     if (!header) return;
     const char *writer =
@@ -92,6 +89,20 @@ static void read_shard(sk_source *source, const char *folder, const char *name,
             read_tensor(&in, member.key, member.val);
     }
     json_object_put(header);
+}
+
+static void read_shard(sk_source *source, const char *folder, const char *name,
+                       sk_name_tensor *name_tensor)
+{
+    char *path = sk_source_path_in(source, folder, name);
+    read_file(source, path, name_tensor);
+    free(path);
+}
+
+void sk_safetensors_read_file(sk_source *source, const char *path, sk_name_tensor *name_tensor)
+{
+    read_file(source, path, name_tensor);
+    sk_source_index_tensors(source);
 }
 
 static void read_shards(sk_source *source, const char *folder, const json_object *weight_map,

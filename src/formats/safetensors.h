@@ -9,3 +9,6 @@ typedef bool sk_name_tensor(sk_source *source, const char *name, sk_stored_tenso
 /* Adds the tensors of model.safetensors in `folder`, or of the shards that its index lists. Types
  * without a packing, such as U8, are added as unreadable. */
 void sk_safetensors_read(sk_source *source, const char *folder, sk_name_tensor *name_tensor);
+
+/* The same for one file. */
+void sk_safetensors_read_file(sk_source *source, const char *path, sk_name_tensor *name_tensor);

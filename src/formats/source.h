@@ -61,6 +61,9 @@ char *sk_source_copy_text(sk_source *source, const char *text);
 /* Records the status of a call that was given `source->err`, unless something failed before. */
 #define SK_STEP(source, call) ((source)->status = (source)->status ? (source)->status : (call))
 
+/* In any letter case. */
+bool sk_ends_with(const char *text, const char *suffix);
+
 /* Steps past `prefix` if the text starts with it. */
 bool sk_skip_prefix(const char **text, const char *prefix);
 
@@ -115,3 +118,8 @@ void sk_expect_floats(sk_source *source, const sk_tensor *tensor);
 void sk_expect_used(sk_source *source, const sk_stored_tensor *stored);
 /* Marks the tensor as used. It must exist, be readable and have this shape. */
 sk_tensor sk_take_tensor(sk_source *source, const char *name, size_t n_rows, size_t n_cols);
+/* A norm's multipliers, to be freed, or NULL. */
+float *sk_take_norm(sk_source *source, const char *name, size_t n);
+void sk_take_layer(sk_source *source, size_t index, bool recurrent, sk_layer *layer);
+
+void sk_checkpoint_drop_draft(sk_checkpoint *checkpoint);
