@@ -1,7 +1,12 @@
-cmake_minimum_required(VERSION 3.22)
-project(sankan VERSION 0.1.0 LANGUAGES C)
+cmake_minimum_required(VERSION 3.24)
+project(sankan
+  VERSION 0.1.0
+  DESCRIPTION "An inference engine for ternary Bonsai models"
+  LANGUAGES C
+)
 
 option(SANKAN_TESTS "Build the unit tests" OFF)
+option(SANKAN_PYTHON "Gather the Python package; needs an interpreter with cffi" OFF)
 option(SANKAN_WERROR "Treat warnings as errors" OFF)
 set(SANKAN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -46,6 +51,14 @@ foreach(layer base formats backend model text engine server cli)
 endforeach()
 
 add_subdirectory(tools)
+
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(packaging)
+endif()
+
+if(SANKAN_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(SANKAN_TESTS)
   enable_testing()
