@@ -40,7 +40,7 @@ typedef struct {
     size_t port, idle_seconds, max_pending, pending_ms, kv_capacity;
     int32_t n_streams, cache_mib;
     cli_words keys, origins, hosts;
-    bool no_key;
+    bool no_key, no_page;
     const char *high_effort, *reasoning_format, *preserve_thinking;
 } cli_serving;
 

@@ -110,6 +110,7 @@ static sv_options server_options(const cli_session *session, const cli_keys *key
         .pending_seconds = (double)serving->pending_ms / 1000,
         .idle_seconds = serving->idle_seconds,
         .slot_folder = serving->slot_folder,
+        .no_page = serving->no_page,
         .log = cli_log,
     };
 }

@@ -1,15 +1,28 @@
+file(GLOB page_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/web/[a-z]*.html
+  ${PROJECT_SOURCE_DIR}/web/[a-z]*.css ${PROJECT_SOURCE_DIR}/web/[a-z]*.js
+  ${PROJECT_SOURCE_DIR}/web/[a-z]*.svg)
+add_custom_command(OUTPUT page_files.c
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${page_files}" -DOUTPUT=page_files.c
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed_page.cmake
+  DEPENDS embed_page.cmake ${page_files}
+  VERBATIM)
+
 # Outside the library, and without its include folders: the server may see only sankan.h.
 add_library(sankan_server STATIC
   anthropic.c
   chat_completions.c
   completions.c
+  control.c
   exchange.c
   guard.c
   history.c
   http.c
   listen.c
+  markdown.c
   metrics.c
   native.c
+  page.c
+  page_files.c
   reply.c
   report.c
   request.c
@@ -19,6 +32,6 @@ add_library(sankan_server STATIC
   store.c
   text.c
 )
-target_include_directories(sankan_server PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(sankan_server PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(sankan_server INTERFACE $<LINK_ONLY:sankan_core>)
-sankan_link_packages(sankan_server json-c libcrypto libmicrohttpd libutf8proc)
+sankan_link_packages(sankan_server json-c libcrypto libmicrohttpd libutf8proc md4c md4c-html)

@@ -22,6 +22,8 @@ struct sv_server {
     time_t started;
     struct MHD_Daemon *daemon;
     sv_store store;
+    pthread_mutex_t running_lock;
+    struct sv_reply *running; /* a list of those that have a stream */
 
     _Atomic sv_phase phase;
     atomic_size_t n_connections, n_busy, n_replies, body_bytes;
@@ -140,3 +142,9 @@ sv_handler sv_messages, sv_count_tokens;                                      /*
 sv_handler sv_health, sv_models, sv_model, sv_props, sv_slots, sv_slot;       /* native.c */
 sv_handler sv_tokenize, sv_detokenize;                                        /* native.c */
 sv_handler sv_metrics;                                                        /* metrics.c */
+sv_handler sv_control;                                                        /* control.c */
+sv_handler sv_markdown;                                                       /* markdown.c */
+sv_handler sv_page;                                                           /* page.c */
+
+/* The Content-Security-Policy of the page and its worker. */
+extern const char SV_PAGE_POLICY[];

@@ -96,6 +96,8 @@ static void add_headers(const sv_exchange *x, struct MHD_Response *response, uns
         {"Content-Type", x->content_type && status == 200 ? x->content_type : "application/json"},
         {"Cache-Control", "no-store"},
         {"X-Content-Type-Options", "nosniff"},
+        {"Content-Security-Policy",
+         x->route && x->route->handle == sv_page ? SV_PAGE_POLICY : NULL},
         {"X-Accel-Buffering", "no"}, /* or nginx holds a stream back */
         {"X-Request-Id", x->reply ? x->reply->id.text : NULL},
         {"WWW-Authenticate", status == 401 ? "Bearer" : NULL},
@@ -160,8 +162,10 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 static void log_error(const sv_exchange *x)
 {
     const sv_error *error = &x->error;
-    bool health_check = x->route && x->route->flags & SV_OPEN && error->status == 503;
-    if (!x->route || !error->status || health_check) return;
+    /* A health check during loading, or the page's look for a library, is no fault. */
+    bool probe =
+        x->route && x->route->flags & SV_OPEN && (error->status == 503 || error->status == 404);
+    if (!x->route || !error->status || probe) return;
     const char *reason = error->status != 400 ? error->message
                          : error->code        ? error->code
                          : error->param       ? error->param
@@ -210,7 +214,8 @@ sv_server *sv_start(const sv_listener *listener, const sv_options *options, sank
                               .plan = sankan_engine_get_plan(options->engine),
                               .loopback = listener->loopback,
                               .started = time(NULL),
-                              .store.lock = PTHREAD_MUTEX_INITIALIZER};
+                              .store.lock = PTHREAD_MUTEX_INITIALIZER,
+                              .running_lock = PTHREAD_MUTEX_INITIALIZER};
         /* clang-format off */
         server->daemon = MHD_start_daemon(
             MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
@@ -248,5 +253,6 @@ void sv_stop(sv_server *server)
     for (int i = 0; i < STOP_WAIT_MS && sv_is_busy(server); i++) usleep(1000);
     MHD_stop_daemon(server->daemon);
     sv_store_free(&server->store);
+    pthread_mutex_destroy(&server->running_lock);
     free(server);
 }

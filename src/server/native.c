@@ -83,10 +83,11 @@ void sv_props(sv_exchange *x)
             "'modalities':{'vision':false,'audio':false},'build_info':'sankan %-s',"
             "'chat_template':%s,'chat_template_caps':{'supports_system_role':true,"
             "'supports_tools':%i,'supports_tool_calls':%i,'supports_parallel_tool_calls':%i,"
+            "'supports_thinking':%i,"
             "'supports_reasoning_effort':%i,'reasoning_effort_levels':[%-s]},'bos_token':",
             server->plan->n_streams, server->options.alias, server->options.model_path,
             sankan_version(), info->chat_template ? info->chat_template : "", traits.tools,
-            traits.tools, traits.tools, traits.tiers,
+            traits.tools, traits.tools, traits.reasoning, traits.tiers,
             traits.tiers ? "\"low\",\"medium\",\"xhigh\"" : "");
     sv_write_detokenized(x, &info->bos_token, 1);
     sv_json(&x->out, "'eos_token':");

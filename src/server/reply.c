@@ -72,12 +72,14 @@ static void submit_choice(sv_reply *r)
         sankan_submit(r->x->server->options.engine, &request, &r->stream, &error);
     if (status == SANKAN_E_FULL) refuse_overflow(r);
     if (!sv_check(r->x, status, &error)) return;
+    sv_list_running(r);
     r->prompt = sankan_stream_get_prompt(r->stream);
     r->submitted = now();
 }
 
 static void clear_choice(sv_reply *r)
 {
+    if (r->stream) sv_unlist_running(r);
     sankan_stream_close(r->stream);
     for (size_t i = 0; i < r->n_parts; i++) {
         sv_clear(&r->parts[i].name);

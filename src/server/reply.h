@@ -71,6 +71,7 @@ struct sv_reply {
     /* ---- The choice in hand ---- */
     size_t choice;
     sankan_stream *stream;
+    sv_reply *next_running; /* in the server's list */
     sankan_prompt prompt;
     sankan_event progress;       /* the last such event; its kind is NONE while queued */
     const sankan_finish *finish; /* NULL until then */
@@ -147,6 +148,11 @@ sv_part *sv_open_part(sv_reply *r, sv_part_kind kind, const char *name);
 sv_usage sv_reply_usage(const sv_reply *r);
 
 void sv_reply_free(sv_reply *r);
+
+/* ---- control.c: while a reply has a stream, another request may steer it ---- */
+
+void sv_list_running(sv_reply *r);
+void sv_unlist_running(sv_reply *r);
 
 /* ---- report.c: pieces of JSON that several protocols have ---- */
 

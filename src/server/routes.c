@@ -2,6 +2,7 @@
 
 static const sv_route ROUTES[] = {
     {"POST", "/chat/completions", sv_chat_completions, 0},
+    {"POST", "/chat/completions/control", sv_control, 0},
     {"POST", "/completions", sv_completions, 0},
     {"POST", "/responses", sv_responses, 0},
     {"POST", "/responses/input_tokens", sv_count_input, 0},
@@ -22,6 +23,11 @@ static const sv_route ROUTES[] = {
     {"POST", "/apply-template", sv_apply_template, 0},
     {"POST", "/completion", sv_native_completion, 0},
     {"GET", "/metrics", sv_metrics, 0},
+
+    /* The page holds no secret, and is where a key gets typed. */
+    {"GET", "/", sv_page, SV_OPEN},
+    {"GET", "/page/", sv_page, SV_OPEN},
+    {"POST", "/markdown", sv_markdown, 0},
 };
 
 /* What follows the route's path, or NULL if `path` is another's. */
@@ -30,7 +36,7 @@ static const char *match(const sv_route *route, const char *path)
     size_t size = strlen(route->path);
     if (strncmp(path, route->path, size) != 0) return NULL;
     const char *rest = path + size;
-    bool named = route->path[size - 1] == '/', ends = !*rest || strcmp(rest, "/") == 0;
+    bool named = size > 1 && route->path[size - 1] == '/', ends = !*rest || strcmp(rest, "/") == 0;
     return named != ends ? rest : NULL;
 }
 
@@ -48,7 +54,8 @@ void sv_find_route(sv_exchange *x, const char *method, const char *path)
             x->route = route;
             return;
         }
-        if (!other) other = route;
+        /* A client that posts to the bare address is better served by the list of endpoints. */
+        if (!other && route->handle != sv_page) other = route;
     }
     x->route = other;
     if (other)

@@ -29,6 +29,7 @@ typedef struct {
     double pending_seconds; /* how long they may wait; 0 for no limit */
     size_t idle_seconds;
     const char *slot_folder; /* or NULL */
+    bool no_page;
 
     /* Takes one line, from any thread. */
     void (*log)(const char *format, ...) __attribute__((format(printf, 1, 2)));
