@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define SK_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define SK_INLINE static inline __attribute__((always_inline))
 
 static inline size_t sk_min(size_t a, size_t b)
 {

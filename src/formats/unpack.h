@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#define SK_INLINE static inline __attribute__((always_inline))
+#include "base/numeric.h"
 
 typedef uint8_t sk_u8x16 __attribute__((vector_size(16)));
 typedef int8_t sk_i8x16 __attribute__((vector_size(16)));

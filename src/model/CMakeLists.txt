@@ -6,4 +6,6 @@ target_sources(sankan_core PRIVATE
   model.c
   place.c
   self_check.c
+  vision.c
+  vision_load.c
 )

@@ -38,6 +38,8 @@ struct sk_model {
 
     sk_pool *pool, *own_pool;
     sk_backend *cpu, *gpu;
+    size_t gpu_memory; /* as in the options */
+    bool gpu_compact;
     sk_stage stages[SK_MAX_STAGES];
     size_t n_stages;
 
@@ -57,6 +59,10 @@ struct sk_model {
 sankan_status sk_model_create_trial(sk_model **model, const sk_checkpoint *checkpoint,
                                     const sk_model_options *options, sk_pool *pool, bool on_gpu,
                                     sankan_error *err);
+
+/* An empty back end like the model's GPU or CPU, with what is left under a cap on its memory. */
+sankan_status sk_model_new_backend(const sk_model *model, bool on_gpu, sk_backend **backend,
+                                   sankan_error *err);
 
 /* Fails when the GPU disagrees with the CPU on a small model like this one. */
 sankan_status sk_model_check_gpu(const sk_model *model, const sk_model_options *options,

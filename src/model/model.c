@@ -15,7 +15,19 @@ static bool is_named(const char *name, const char *word)
 static sankan_status open_gpu(sk_model *model, const sk_model_options *options, sankan_error *err)
 {
     sk_cuda_options cuda = {.memory_cap = options->gpu_memory, .compact = options->gpu_compact};
+    model->gpu_memory = options->gpu_memory;
+    model->gpu_compact = options->gpu_compact;
     return sk_cuda_create(&model->gpu, &cuda, model->pool, err);
+}
+
+sankan_status sk_model_new_backend(const sk_model *model, bool on_gpu, sk_backend **backend,
+                                   sankan_error *err)
+{
+    if (!on_gpu) return sk_cpu_create_like(backend, model->cpu, err);
+    size_t cap = model->gpu_memory, taken = model->stages[model->n_stages - 1].size;
+    sk_cuda_options cuda = {.memory_cap = cap ? cap - sk_min(taken, cap - 1) : 0,
+                            .compact = model->gpu_compact};
+    return sk_cuda_create(backend, &cuda, model->pool, err);
 }
 
 static sankan_status plan_on_gpu(sk_model *model, const sk_model_options *options,

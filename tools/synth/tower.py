@@ -156,3 +156,9 @@ def tensors(shape: TowerShape, kind: str, seed: int) -> list[gguf.Tensor]:
 def write_tower(path: Path, shape: TowerShape, kind: str = "BF16", seed: int = 0) -> None:
     """`kind` is one of TYPES. Q8_0 leaves rows that are not whole blocks in F16."""
     gguf.write(path, metadata(shape), tensors(shape, kind, seed))
+
+
+def pixels(width: int, height: int) -> np.ndarray:
+    """A seeded image, as uint8 [height, width, 3]."""
+    noise = draws.words(0, f"pixels/{width}x{height}", height * width * 3)
+    return (noise >> 8).astype(np.uint8).reshape(height, width, 3)

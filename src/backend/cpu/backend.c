@@ -20,7 +20,7 @@ typedef struct {
     sk_step_limits limits;
     const sk_batch *batch;
     uint64_t n_projections;
-    void *project_scratch, *mixers_scratch;
+    void *project_scratch, *mixers_scratch, *patches_scratch;
 } cpu_backend;
 
 static void destroy(sk_backend *backend)
@@ -52,6 +52,9 @@ static sk_cpu_matrix describe(const cpu_backend *cpu, sk_form form, const sk_ten
     const sk_layout *layout = &kernels->floats->f32;
     if (tensor->packing == SK_PACKING_F16) layout = &kernels->floats->f16;
     if (tensor->packing == SK_PACKING_BF16) layout = &kernels->floats->bf16;
+    if (tensor->half_precision && layout != &kernels->floats->f32 && kernels->shorts &&
+        tensor->n_cols % SK_GROUP == 0)
+        layout = kernels->shorts;
     if (form == SK_FORM_BLOCKS) layout = &kernels->integers->blocks;
     if (form == SK_FORM_TERNARY) layout = &low_bit->ternary;
     if (form == SK_FORM_BINARY) layout = &low_bit->binary;
@@ -129,7 +132,8 @@ static size_t state_size(const sk_backend *backend, const sk_deltanet_shape *sha
 static size_t scratch_size(const sk_backend *backend, const sk_step_limits *limits)
 {
     size_t n_threads = sk_pool_size(((const cpu_backend *)backend)->pool);
-    return sk_project_scratch_size(limits, n_threads) + sk_mixers_scratch_size(limits, n_threads);
+    return sk_project_scratch_size(limits, n_threads) + sk_mixers_scratch_size(limits, n_threads) +
+           sk_mixers_patches_size(&limits->patches, n_threads);
 }
 
 static sankan_status alloc(sk_backend *backend, size_t size, void **device, sankan_error *err)
@@ -144,6 +148,8 @@ static sankan_status reserve(sk_backend *backend, const sk_step_limits *limits, 
     cpu->limits = *limits;
     size_t n_threads = sk_pool_size(cpu->pool);
     SK_TRY(alloc(backend, sk_project_scratch_size(limits, n_threads), &cpu->project_scratch, err));
+    size_t patches_size = sk_mixers_patches_size(&limits->patches, n_threads);
+    if (patches_size) SK_TRY(alloc(backend, patches_size, &cpu->patches_scratch, err));
     return alloc(backend, sk_mixers_scratch_size(limits, n_threads), &cpu->mixers_scratch, err);
 }
 
@@ -205,6 +211,19 @@ static void best(sk_backend *backend, const float *logits, size_t n_vocab, sk_ca
     sk_mixers_best(&mixers, logits, n_vocab, candidates);
 }
 
+static void layer_norm(sk_backend *backend, const sk_layer_norm *norm)
+{
+    cpu_backend *cpu = (cpu_backend *)backend;
+    sk_pool_run(cpu->pool, sk_div_up(norm->n_rows, SK_NORM_RUN), cpu->kernels->rows->layer_norm,
+                (void *)norm);
+}
+
+static void attend_patches(sk_backend *backend, const sk_patch_attention *attention)
+{
+    sk_mixers mixers = mixers_of(backend);
+    sk_mixers_attend_patches(&mixers, attention, ((cpu_backend *)backend)->patches_scratch);
+}
+
 static const sk_backend operations = {
     .is_host = true,
     .preferred_rows = PREFERRED_ROWS,
@@ -226,6 +245,8 @@ static const sk_backend operations = {
     .attend = attend,
     .deltanet = deltanet,
     .best = best,
+    .layer_norm = layer_norm,
+    .attend_patches = attend_patches,
     .end = end,
 };
 
@@ -248,4 +269,10 @@ sankan_status sk_cpu_create(sk_backend **backend, const char *tier, sk_pool *poo
     const sk_cpu_kernels *kernels;
     SK_TRY(sk_cpu_choose(&kernels, tier, sk_cpu_features(), err));
     return sk_cpu_create_with(backend, kernels, pool, err);
+}
+
+sankan_status sk_cpu_create_like(sk_backend **backend, const sk_backend *other, sankan_error *err)
+{
+    const cpu_backend *cpu = (const cpu_backend *)other;
+    return sk_cpu_create_with(backend, cpu->kernels, cpu->pool, err);
 }

@@ -6,3 +6,6 @@
  * back end borrows the pool. */
 sankan_status sk_cpu_create(sk_backend **backend, const char *tier, sk_pool *pool,
                             sankan_error *err);
+
+/* An empty back end with the kernels and the pool of `other`. */
+sankan_status sk_cpu_create_like(sk_backend **backend, const sk_backend *other, sankan_error *err);

@@ -5,25 +5,26 @@
 #include "base/cpu_features.h"
 
 const sk_cpu_kernels sk_cpu_kernel_sets[] = {
-    {"plain C", 0, "c", &sk_rows_c, &sk_floats_c, &sk_mixers_c, &sk_integers_c, NULL},
+    {"plain C", 0, "c", &sk_rows_c, &sk_floats_c, &sk_mixers_c, &sk_integers_c, NULL, NULL},
 #if defined(__x86_64__)
     {"AVX2", SK_CPU_AVX2, "avx2", &sk_rows_avx2, &sk_floats_avx2, &sk_mixers_avx2,
-     &sk_integers_avx2, NULL},
+     &sk_integers_avx2, NULL, &sk_shorts_avx2},
     {"AVX2 VNNI", SK_CPU_AVX2 | SK_CPU_AVX_VNNI, "avx2", &sk_rows_avx2, &sk_floats_avx2,
-     &sk_mixers_avx2_vnni, &sk_integers_avx2_vnni, NULL},
+     &sk_mixers_avx2_vnni, &sk_integers_avx2_vnni, NULL, &sk_shorts_avx2_vnni},
     {"AVX-512", SK_CPU_AVX512, "avx512", &sk_rows_avx512, &sk_floats_avx512, &sk_mixers_avx512,
-     &sk_integers_avx512, NULL},
+     &sk_integers_avx512, NULL, &sk_shorts_avx512},
     {"AVX-512 VNNI", SK_CPU_AVX512 | SK_CPU_AVX512_VNNI, "avx512", &sk_rows_avx512,
-     &sk_floats_avx512, &sk_mixers_avx512_vnni, &sk_integers_avx512_vnni, NULL},
+     &sk_floats_avx512, &sk_mixers_avx512_vnni, &sk_integers_avx512_vnni, NULL,
+     &sk_shorts_avx512_vnni},
     {"AVX-512 VBMI", SK_CPU_AVX512 | SK_CPU_AVX512_VNNI | SK_CPU_AVX512_VBMI, "avx512",
      &sk_rows_avx512, &sk_floats_avx512, &sk_mixers_avx512_vnni, &sk_integers_avx512_vnni,
-     &sk_tables},
+     &sk_tables, &sk_shorts_avx512_vnni},
 #elif defined(__aarch64__)
     {"NEON", SK_CPU_DOTPROD, "neon", &sk_rows_neon, &sk_floats_neon, &sk_mixers_neon,
-     &sk_integers_neon, NULL},
+     &sk_integers_neon, NULL, NULL},
 #if !defined(__APPLE__) /* whose cores are no faster with it */
     {"NEON i8mm", SK_CPU_DOTPROD | SK_CPU_I8MM, "neon", &sk_rows_neon, &sk_floats_neon,
-     &sk_mixers_neon, &sk_integers_neon_i8mm, NULL},
+     &sk_mixers_neon, &sk_integers_neon_i8mm, NULL, NULL},
 #endif
 #endif
 };

@@ -14,6 +14,7 @@ typedef struct {
     const sk_mixer_kernels *mixers;
     const sk_integer_layouts *integers;
     const sk_low_bit_layouts *tables; /* better than the integers' own, or NULL */
+    const sk_layout *shorts;          /* for half-precision matrices, or NULL */
 } sk_cpu_kernels;
 
 /* Every set in this program, from the plainest to the best, whether or not this CPU runs it. */

@@ -28,3 +28,8 @@ void sk_mixers_attend(const sk_mixers *mixers, const sk_attention *attention);
 void sk_mixers_deltanet(const sk_mixers *mixers, const sk_deltanet *deltanet);
 void sk_mixers_best(const sk_mixers *mixers, const float *logits, size_t n_vocab,
                     sk_candidate *candidates);
+
+/* `memory` has that size, is 64-byte aligned, and keeps an image's keys between calls. */
+size_t sk_mixers_patches_size(const sk_patch_shape *shape, size_t n_threads);
+void sk_mixers_attend_patches(const sk_mixers *mixers, const sk_patch_attention *attention,
+                              void *memory);

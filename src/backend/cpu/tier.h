@@ -3,13 +3,14 @@
  * instructions. All else is built for the baseline processor. */
 #pragma once
 
+#include "base/numeric.h"
+
 /* Keeps the copies of an external name apart: SK_TIERED(sk_mixers) is sk_mixers_avx2, and so on. */
 #define SK_TIERED(name) SK_JOIN(name, SK_TIER_SUFFIX)
 #define SK_JOIN(a, b) SK_JOIN_EXPANDED(a, b)
 #define SK_JOIN_EXPANDED(a, b) a##b
 
-/* With constant arguments, these two make a kernel whose arrays of vectors stay in registers. */
-#define SK_INLINE static inline __attribute__((always_inline))
+/* With SK_INLINE and constant arguments, a kernel's arrays of vectors then stay in registers. */
 #if defined(__SANITIZE_ADDRESS__) /* which would take minutes to instrument every copy */
 #define SK_UNROLLED(i, n) for (size_t i = 0; (i) < (n); (i)++)
 #else

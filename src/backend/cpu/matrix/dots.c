@@ -108,7 +108,7 @@ SK_INLINE void multiply_cell(size_t n, size_t bits, sk_cell cell)
     }
 }
 
-SK_INLINE void multiply(size_t bits, const sk_tile *tile)
+SK_INLINE void sk_multiply_interleaved(size_t bits, const sk_tile *tile)
 {
     SK_MULTIPLY_TILE(tile, SK_CELL_SIZE_OF(bits), RECORD_SIZE(bits), multiply_cell, bits)
 }
@@ -123,25 +123,7 @@ static void encode_blocks(char *records, size_t stride, const float *x, size_t n
     encode(8, records, stride, x, n_units, grid);
 }
 
-static void multiply_binary(const sk_tile *tile)
-{
-    multiply(1, tile);
-}
-
-static void multiply_ternary(const sk_tile *tile)
-{
-    multiply(2, tile);
-}
-
-static void multiply_blocks(const sk_tile *tile)
-{
-    multiply(8, tile);
-}
-
 static const sk_encoding groups = {SK_GROUP, RECORD_SIZE(2), encode_groups};
 static const sk_encoding blocks = {SK_BLOCK, RECORD_SIZE(8), encode_blocks};
 
-const sk_integer_layouts SK_TIERED(sk_integers) = SK_INTERLEAVED_LAYOUTS(groups, blocks,
-                                                                         multiply_binary,
-                                                                         multiply_ternary,
-                                                                         multiply_blocks);
+const sk_integer_layouts SK_TIERED(sk_integers) = SK_INTERLEAVED_LAYOUTS(groups, blocks);

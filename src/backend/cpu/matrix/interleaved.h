@@ -88,9 +88,29 @@ static inline void sk_interleave_blocks(char *cells, size_t stride, const sk_dec
     sk_interleave_rows(8, cells, stride, rows, n_cols);
 }
 
-#define SK_INTERLEAVED_LAYOUTS(groups, blocks, by_binary, by_ternary, by_blocks)                   \
+/* The file that includes this one defines it. */
+SK_INLINE void sk_multiply_interleaved(size_t bits, const sk_tile *tile);
+
+static inline void sk_multiply_binary(const sk_tile *tile)
+{
+    sk_multiply_interleaved(1, tile);
+}
+
+static inline void sk_multiply_ternary(const sk_tile *tile)
+{
+    sk_multiply_interleaved(2, tile);
+}
+
+static inline void sk_multiply_blocks(const sk_tile *tile)
+{
+    sk_multiply_interleaved(8, tile);
+}
+
+#define SK_INTERLEAVED_LAYOUTS(groups, blocks)                                                     \
     {                                                                                              \
-        {{&(groups), SK_STRIP_ROWS, SK_CELL_SIZE_OF(1), sk_interleave_binary, by_binary},          \
-         {&(groups), SK_STRIP_ROWS, SK_CELL_SIZE_OF(2), sk_interleave_ternary, by_ternary}},       \
-            {&(blocks), SK_STRIP_ROWS, SK_CELL_SIZE_OF(8), sk_interleave_blocks, by_blocks},       \
+        {{&(groups), SK_STRIP_ROWS, SK_CELL_SIZE_OF(1), sk_interleave_binary, sk_multiply_binary}, \
+         {&(groups), SK_STRIP_ROWS, SK_CELL_SIZE_OF(2), sk_interleave_ternary,                     \
+          sk_multiply_ternary}},                                                                   \
+            {&(blocks), SK_STRIP_ROWS, SK_CELL_SIZE_OF(8), sk_interleave_blocks,                   \
+             sk_multiply_blocks},                                                                  \
     }

@@ -72,5 +72,7 @@ extern const sk_integer_layouts sk_integers_c;
 /* dots.c */
 extern const sk_integer_layouts sk_integers_avx2, sk_integers_avx2_vnni, sk_integers_avx512,
     sk_integers_avx512_vnni, sk_integers_neon, sk_integers_neon_i8mm;
+/* shorts.c */
+extern const sk_layout sk_shorts_avx2, sk_shorts_avx2_vnni, sk_shorts_avx512, sk_shorts_avx512_vnni;
 /* tables.c */
 extern const sk_low_bit_layouts sk_tables;

@@ -200,6 +200,7 @@ static void project_task(void *context, size_t index, size_t thread)
     float *out = j->projection.outputs[output] + first_token * width + first_row;
     for (size_t t = 0; t < sk_min(work->n_tokens, OUTPUTS_AHEAD); t++)
         prefetch(out + t * width, n_rows * sizeof *out);
+    const float *bias = j->projection.bias ? j->projection.bias + first_row : NULL;
     float scales[2] = {0};
     for (size_t i = 0; i < j->projection.n_matrices / j->n_outputs; i++) {
         multiply_rows(j, work, output + i, first_row, n_rows, work->sums[i]);
@@ -210,7 +211,7 @@ static void project_task(void *context, size_t index, size_t thread)
             prefetch(out + OUTPUTS_AHEAD * width, n_rows * sizeof *out);
         const float *sums[] = {work->sums[0] + t * SK_SUMS_STRIDE,
                                work->sums[1] + t * SK_SUMS_STRIDE};
-        projector->rows->finish(j->projection.epilogue, sums, scales, n_rows, out);
+        projector->rows->finish(j->projection.epilogue, sums, scales, bias, n_rows, out);
     }
 }
 

@@ -34,7 +34,7 @@ SK_INLINE void multiply_cell(size_t n, size_t bits, sk_cell cell)
     }
 }
 
-SK_INLINE void multiply(size_t bits, const sk_tile *tile)
+SK_INLINE void sk_multiply_interleaved(size_t bits, const sk_tile *tile)
 {
     for (size_t unit = 0; unit < tile->n_units; unit++)
         for (size_t strip = 0; strip < tile->n_strips; strip++)
@@ -46,21 +46,6 @@ SK_INLINE void multiply(size_t bits, const sk_tile *tile)
                                          unit * tile->n_tokens * SK_UNIT_OF(bits) * sizeof(float),
                               .sums = tile->sums + strip * SK_STRIP_ROWS,
                           });
-}
-
-static void multiply_binary(const sk_tile *tile)
-{
-    multiply(1, tile);
-}
-
-static void multiply_ternary(const sk_tile *tile)
-{
-    multiply(2, tile);
-}
-
-static void multiply_blocks(const sk_tile *tile)
-{
-    multiply(8, tile);
 }
 
 static void encode_groups(char *records, size_t stride, const float *x, size_t n_units, float grid)
@@ -78,5 +63,4 @@ static void encode_blocks(char *records, size_t stride, const float *x, size_t n
 static const sk_encoding groups = {SK_GROUP, SK_GROUP * sizeof(float), encode_groups};
 static const sk_encoding blocks = {SK_BLOCK, SK_BLOCK * sizeof(float), encode_blocks};
 
-const sk_integer_layouts sk_integers_c =
-    SK_INTERLEAVED_LAYOUTS(groups, blocks, multiply_binary, multiply_ternary, multiply_blocks);
+const sk_integer_layouts sk_integers_c = SK_INTERLEAVED_LAYOUTS(groups, blocks);

@@ -89,9 +89,12 @@ static void rotate(const sk_projection *projection, size_t first, size_t n, floa
 }
 
 SK_INLINE void finish_vector(sk_epilogue epilogue, const float *first, const float *second,
-                             const float scales[2], float *output)
+                             const float scales[2], const float *bias, float *output)
 {
     sk_floats y = sk_load(first) * scales[0];
+    if (bias) y += sk_load(bias);
+    if (epilogue == SK_GELU_TANH) y = sk_gelu_tanh(y);
+    if (epilogue == SK_GELU_ERF) y = sk_gelu_erf(y);
     if (epilogue == SK_ACCUMULATE) y += sk_load(output);
     if (epilogue == SK_SWIGLU) y = sk_silu(y) * (sk_load(second) * scales[1]);
     if (epilogue == SK_SQUARED_RELU) {
@@ -102,17 +105,36 @@ SK_INLINE void finish_vector(sk_epilogue epilogue, const float *first, const flo
 }
 
 static void finish(sk_epilogue epilogue, const float *const sums[2], const float scales[2],
-                   size_t n, float *output)
+                   const float *bias, size_t n, float *output)
 {
     const float *first = sums[0], *second = sums[1], factors[] = {scales[0], scales[1]};
     size_t i = 0;
     for (; i + SK_LANES <= n; i += SK_LANES)
-        finish_vector(epilogue, first + i, second + i, factors, output + i);
+        finish_vector(epilogue, first + i, second + i, factors, bias ? bias + i : NULL, output + i);
     if (i == n) return;
     float rest[SK_LANES] = {0};
     memcpy(rest, output + i, (n - i) * sizeof(float));
-    finish_vector(epilogue, first + i, second + i, factors, rest);
+    finish_vector(epilogue, first + i, second + i, factors, NULL, rest);
     memcpy(output + i, rest, (n - i) * sizeof(float));
 }
 
-const sk_row_kernels SK_TIERED(sk_rows) = {measure, normalise, rotate, finish};
+static void layer_norm(void *context, size_t run, size_t thread)
+{
+    (void)thread;
+    const sk_layer_norm norm = *(const sk_layer_norm *)context;
+    size_t n = norm.width, end = sk_min(norm.n_rows, (run + 1) * SK_NORM_RUN);
+    for (size_t row = run * SK_NORM_RUN; row < end; row++) {
+        const float *x = norm.input + row * n;
+        float *y = norm.output + row * n;
+        sk_floats sums = {0};
+        for (size_t i = 0; i < n; i += SK_LANES) sums += sk_load(x + i);
+        float mean = sk_sum(sums) / (float)n;
+        for (size_t i = 0; i < n; i += SK_LANES) sk_store(y + i, sk_load(x + i) - mean);
+        float gain = 1 / sqrtf(sum_of_squares(y, n) / (float)n + norm.epsilon);
+        for (size_t i = 0; i < n; i += SK_LANES)
+            sk_store(y + i, sk_fma(sk_load(y + i) * gain, sk_load(norm.weight + i),
+                                   sk_load(norm.bias + i)));
+    }
+}
+
+const sk_row_kernels SK_TIERED(sk_rows) = {measure, normalise, rotate, finish, layer_norm};

@@ -6,4 +6,6 @@ const sk_mixer_kernels SK_TIERED(sk_mixers) = {
     .merge_query = SK_TIERED(sk_merge_query),
     .deltanet_heads = SK_TIERED(sk_deltanet_heads),
     .best_of_slice = SK_TIERED(sk_best_of_slice),
+    .prepare_patches = SK_TIERED(sk_prepare_patches),
+    .attend_patches = SK_TIERED(sk_attend_patches),
 };

@@ -30,18 +30,6 @@ SK_INLINE sk_floats sk_partner(sk_floats x, int distance)
     }
 }
 
-SK_INLINE float sk_sum(sk_floats x)
-{
-    SK_UNROLLED (stage, 3) x += sk_partner(x, 4 >> stage);
-    return x[0];
-}
-
-SK_INLINE float sk_largest(sk_floats x)
-{
-    SK_UNROLLED (stage, 3) x = sk_larger(x, sk_partner(x, 4 >> stage));
-    return x[0];
-}
-
 SK_INLINE bool sk_any(sk_ints mask)
 {
     return _mm256_movemask_ps((__m256)mask) != 0;
@@ -96,6 +84,16 @@ SK_INLINE sk_ints sk_dot4(sk_ints sums, sk_ints a, sk_ints b)
 #else
     __m256i pairs = _mm256_maddubs_epi16((__m256i)a, (__m256i)b);
     return sums + (sk_ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+#endif
+}
+
+SK_INLINE sk_ints sk_dot2(sk_ints sums, sk_ints a, sk_ints b)
+{
+#ifdef __AVXVNNI__
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+    return sums;
+#else
+    return (sk_ints)_mm256_add_epi32((__m256i)sums, _mm256_madd_epi16((__m256i)a, (__m256i)b));
 #endif
 }
 

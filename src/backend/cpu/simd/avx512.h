@@ -31,18 +31,6 @@ SK_INLINE sk_floats sk_partner(sk_floats x, int distance)
     }
 }
 
-SK_INLINE float sk_sum(sk_floats x)
-{
-    SK_UNROLLED (stage, 4) x += sk_partner(x, 8 >> stage);
-    return x[0];
-}
-
-SK_INLINE float sk_largest(sk_floats x)
-{
-    SK_UNROLLED (stage, 4) x = sk_larger(x, sk_partner(x, 8 >> stage));
-    return x[0];
-}
-
 SK_INLINE bool sk_any(sk_ints mask)
 {
     return _mm512_movepi32_mask((__m512i)mask) != 0;
@@ -94,6 +82,16 @@ SK_INLINE sk_ints sk_dot4(sk_ints sums, sk_ints a, sk_ints b)
 #else
     __m512i pairs = _mm512_maddubs_epi16((__m512i)a, (__m512i)b);
     return sums + (sk_ints)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
+#endif
+}
+
+SK_INLINE sk_ints sk_dot2(sk_ints sums, sk_ints a, sk_ints b)
+{
+#ifdef __AVX512VNNI__
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+#else
+    return (sk_ints)_mm512_add_epi32((__m512i)sums, _mm512_madd_epi16((__m512i)a, (__m512i)b));
 #endif
 }
 

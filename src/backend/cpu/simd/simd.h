@@ -18,6 +18,7 @@
  *                               b's signed. Exact for a's up to SK_DOT_MAX_UNSIGNED
  *   sk_signed_dot4(sums, a, b)  the same for a + SK_SIGNED_DOT_BIAS, where a's bytes are signed
  *                               too and b's above -128. Cheapest when a is the one reused
+ *   sk_dot2(sums, a, b)         x86 only: adds the products of each lane's two signed halves
  *
  * No load or store needs alignment. */
 #pragma once
@@ -40,6 +41,21 @@
 #include "neon.h"
 #else
 #include "plain.h"
+#endif
+
+#if defined(SK_TIER_AVX2) || defined(SK_TIER_AVX512)
+SK_INLINE float sk_sum(sk_floats x)
+{
+    SK_UNROLLED (stage, (size_t)__builtin_ctz(SK_LANES)) x += sk_partner(x, SK_LANES / 2 >> stage);
+    return x[0];
+}
+
+SK_INLINE float sk_largest(sk_floats x)
+{
+    SK_UNROLLED (stage, (size_t)__builtin_ctz(SK_LANES))
+        x = sk_larger(x, sk_partner(x, SK_LANES / 2 >> stage));
+    return x[0];
+}
 #endif
 
 SK_INLINE sk_floats sk_load(const float *from)
@@ -135,6 +151,24 @@ SK_INLINE sk_floats sk_sigmoid(sk_floats x)
 SK_INLINE sk_floats sk_silu(sk_floats x)
 {
     return x / (1.0F + sk_exp2(x * -SK_LOG2_E));
+}
+
+SK_INLINE sk_floats sk_gelu_tanh(sk_floats x)
+{
+    const float slope = 1.59576912F; /* 2 sqrt(2 / pi), as (1 + tanh u) / 2 is the sigmoid of 2u */
+    return x * sk_sigmoid(x * sk_fma(x * x, sk_splat(0.044715F * slope), sk_splat(slope)));
+}
+
+/* By Abramowitz and Stegun's 7.1.26, which has erf within 1.5e-7. */
+SK_INLINE sk_floats sk_gelu_erf(sk_floats x)
+{
+    sk_floats t = 1 / sk_fma(sk_abs(x), sk_splat(0.3275911F * 0.70710678F), sk_splat(1));
+    sk_floats y = sk_fma(sk_splat(1.061405429F), t, sk_splat(-1.453152027F));
+    y = sk_fma(y, t, sk_splat(1.421413741F));
+    y = sk_fma(y, t, sk_splat(-0.284496736F));
+    y = sk_fma(y, t, sk_splat(0.254829592F));
+    sk_floats tail = 0.5F * y * t * sk_exp(-0.5F * x * x);
+    return x * sk_select(x < 0, tail, 1 - tail);
 }
 
 /* The Hadamard transform of one vector's lanes, without its 1 / sqrt(SK_LANES). */
