@@ -1,5 +1,6 @@
 target_sources(sankan_core PRIVATE
   cache_io.c
+  drafting.c
   embed.c
   fit.c
   forward.c

@@ -89,11 +89,13 @@ void sk_model_clear_tails(sk_model *model, size_t slot)
 void sk_model_copy_slot(sk_model *model, size_t to, size_t from)
 {
     copy_item(model, SLOT, to, from);
+    sk_draft_head_copy_slot(model, to, from);
 }
 
 void sk_model_copy_page(sk_model *model, int32_t to, int32_t from)
 {
     copy_item(model, PAGE, (size_t)to, (size_t)from);
+    sk_draft_head_copy_page(model, to, from);
 }
 
 sankan_status sk_model_read_slot(sk_model *model, size_t slot, void *bytes, sankan_error *err)
@@ -109,11 +111,13 @@ sankan_status sk_model_read_page(sk_model *model, int32_t page, void *bytes, san
 void sk_model_write_slot(sk_model *model, size_t slot, const void *bytes)
 {
     write_item(model, SLOT, slot, bytes);
+    sk_draft_head_forget_slot(model, slot);
 }
 
 void sk_model_write_page(sk_model *model, int32_t page, const void *bytes)
 {
     write_item(model, PAGE, (size_t)page, bytes);
+    sk_draft_head_forget_page(model, page);
 }
 
 static void mix(uint64_t *hash, const void *bytes, size_t size)

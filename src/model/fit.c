@@ -26,16 +26,20 @@ static void set_limits(sk_model *model, const sk_model_options *options, size_t 
     plan->n_rows =
         options->n_rows ? options->n_rows : sk_max(leading->preferred_rows, options->n_outputs);
     plan->n_outputs = sk_min(options->n_outputs ? options->n_outputs : plan->n_slots, plan->n_rows);
+    plan->n_outputs = sk_min(plan->n_outputs + options->n_draft_rows, plan->n_rows);
+    plan->n_verified_rows = options->n_draft_rows ? plan->n_outputs : 0;
     plan->n_layers = shape->n_layers;
+    model->head.source = options->draft_block;
 
     size_t mixer_width =
         sk_max(shape->n_heads * shape->head_width, shape->n_delta_value_heads * SK_DELTA_HEAD);
+    size_t input_width = (options->draft_block ? 2 : 1) * shape->width;
     model->limits = (sk_step_limits){
         .n_rows = plan->n_rows,
         .n_segments = sk_min(plan->n_slots, plan->n_rows),
         .n_outputs = plan->n_outputs,
         .n_positions = plan->n_positions,
-        .n_cols = sk_max(sk_max(shape->width, shape->ffn_width), mixer_width),
+        .n_cols = sk_max(sk_max(input_width, shape->ffn_width), mixer_width),
         .n_vocab = shape->n_vocab,
         .attention = {shape->n_heads, shape->n_kv_heads, shape->head_width, shape->rope.width,
                       options->kv_type},
@@ -73,14 +77,14 @@ static void try_plan(fitter *f, size_t n_gpu_layers, size_t n_positions)
     plan->position_size = plan->page_size = plan->slot_size = 0;
     for (size_t i = 0; i < model->n_stages; i++) {
         sk_footprint stage = sk_stage_measure(model, &model->stages[i]);
-        size_t cache = plan->n_pages * stage.page + plan->n_slots * stage.slot;
+        size_t cache = plan->n_pages * (stage.page + stage.draft_page) + plan->n_slots * stage.slot;
         model->stages[i].size = stage.weights + stage.work + cache;
         *(model->stages[i].backend == model->gpu ? &f->gpu_need : &f->cpu_need) =
             model->stages[i].size;
         plan->weights_size += stage.weights;
         plan->work_size += stage.work;
         plan->cache_size += cache;
-        plan->position_size += stage.page / SK_PAGE_POSITIONS;
+        plan->position_size += (stage.page + stage.draft_page) / SK_PAGE_POSITIONS;
         plan->page_size += stage.page;
         plan->slot_size += stage.slot;
     }

@@ -1,6 +1,7 @@
 /* The loaded model, as the files of this folder share it. */
 #pragma once
 
+#include "formats/draft_block.h"
 #include "model/model.h"
 
 /* An sk_layer on its device, with its share of the cache. */
@@ -14,6 +15,10 @@ typedef struct {
 
     char *pages, *slots;
     size_t page_size, slot_size;
+    /* A DeltaNet's inputs in the last step that verified drafts. */
+    struct {
+        float *alpha, *beta, *qkv;
+    } records;
 } sk_device_layer;
 
 /* Consecutive layers on one device. The last stage also has the head. */
@@ -26,7 +31,36 @@ typedef struct {
     float *residual, *rope;
     float *projected; /* a mixer's inputs, then the feed-forward layer's hidden values */
     float *mixed;
+    bool has_records;
 } sk_stage;
+
+/* The head attends to the last 16384 positions: more do not raise its acceptance. */
+enum { SK_DRAFT_WINDOW_PAGES = 256 };
+
+/* A sequence's last row, which the head cannot cache until the next token is known. */
+typedef struct {
+    size_t length; /* of the sequence; 0 when the row is not known */
+    int32_t position[3];
+    size_t drafted_in; /* its row in the head's latest step */
+} sk_last_row;
+
+/* The MTP head, on the last stage, whose buffers it borrows between the trunk's steps. */
+typedef struct {
+    const sk_draft_block *source; /* NULL when there is none */
+    sk_attention_shape attention;
+    sk_device_layer layer; /* with one more page, which stays zero */
+    const float *output_norm;
+    const sk_matrix *input, *common_output;
+
+    /* On the host. */
+    bool *has_page;         /* for each page: the head has cached rows there */
+    sk_last_row *last_rows; /* for each slot, as is the next */
+    float *last_residuals;
+    sk_row *rows; /* these are for each row of a step */
+    const float **residual_of;
+    float *residuals, *joined;
+    int32_t *output_rows, *windows;
+} sk_draft_head;
 
 enum { SK_MAX_STAGES = 2 };
 
@@ -48,8 +82,10 @@ struct sk_model {
     const sk_matrix *output;
     float *logits;
     sk_candidate *candidates;
+    sk_draft_head head;
 
     /* On the host. */
+    sk_segment *segments; /* of the steps that the model makes for itself */
     float *inputs, *rope;
     char *raw_embeddings; /* a row for each thread */
 };
@@ -74,6 +110,7 @@ sankan_status sk_model_fit(sk_model *model, const sk_model_options *options, san
 typedef struct {
     size_t weights, work;
     size_t page, slot; /* one of each, over the stage's layers */
+    size_t draft_page; /* the head's share of a page, which is never read out */
 } sk_footprint;
 
 /* What loading would allocate on the stage's device. */
@@ -81,6 +118,15 @@ sk_footprint sk_stage_measure(sk_model *model, sk_stage *stage);
 
 /* Writes the rows' embeddings to model->inputs, and their RoPE cosines and sines to model->rope. */
 sankan_status sk_model_embed(sk_model *model, const sk_row *rows, size_t n_rows, sankan_error *err);
+
+/* Runs the stage's part of the batch's pass, on the inputs that are in its buffers. */
+void sk_run_pass(const sk_model *model, const sk_stage *stage, const sk_batch *batch);
+
+/* The head's share of moving pages and slots. They do nothing when there is no head. */
+void sk_draft_head_copy_page(sk_model *model, int32_t to, int32_t from);
+void sk_draft_head_forget_page(sk_model *model, int32_t page);
+void sk_draft_head_copy_slot(sk_model *model, size_t to, size_t from);
+void sk_draft_head_forget_slot(sk_model *model, size_t slot);
 
 /* Floats that a mixer's projections take in `projected`, each starting on a cache line. */
 static inline size_t sk_rows_size(size_t n_rows, size_t width)

@@ -22,6 +22,8 @@ typedef struct {
     /* Bytes of host memory to leave for the caller's spilled slots and pages: none at 0, or
      * SK_CHOOSE_SPILL_SIZE. */
     size_t spill_size;
+    size_t n_draft_rows;               /* with logits, beyond n_outputs, as far as n_rows allows */
+    const sk_draft_block *draft_block; /* borrowed; or NULL */
 } sk_model_options;
 
 /* What was chosen. */
@@ -36,6 +38,7 @@ typedef struct {
     size_t weights_size, cache_size, work_size;
     size_t position_size, page_size, slot_size;
     size_t spill_size;
+    size_t n_verified_rows; /* the most in a step of SK_PASS_VERIFY */
 } sk_model_plan;
 
 typedef struct sk_model sk_model;

@@ -1,5 +1,6 @@
 /* Everything that a stage keeps on its device. One walk both measures and loads, so the plan cannot
  * differ from what is allocated. */
+#include "model/drafting.h"
 #include "model/internal.h"
 
 typedef struct {
@@ -93,13 +94,23 @@ static void place_cache(placer *p, bool recurrent, sk_device_layer *to)
     to->slots = place_memory(p, p->model->plan.n_slots * to->slot_size);
 }
 
+static void place_records(placer *p, const sk_layer *from, sk_device_layer *to)
+{
+    size_t row_size = p->model->plan.n_verified_rows * sizeof(float);
+    to->records.alpha = place_work(p, row_size * from->alpha.n_rows);
+    to->records.beta = place_work(p, row_size * from->beta.n_rows);
+    to->records.qkv = place_work(p, row_size * from->qkv.n_rows);
+}
+
 static void place_activations(placer *p, sk_stage *stage)
 {
     const sk_checkpoint *checkpoint = p->model->checkpoint;
+    const sk_draft_block *draft = sk_stage_has_head(p->model, stage) ? p->model->head.source : NULL;
     size_t n_rows = p->model->limits.n_rows;
     size_t projected = sk_rows_size(n_rows, checkpoint->shape.ffn_width), mixed = 0;
-    for (size_t i = stage->first_layer; i < stage->end_layer; i++) {
-        const sk_layer *layer = &checkpoint->layers[i];
+    if (draft) projected = sk_max(projected, sk_rows_size(n_rows, draft->input.n_cols));
+    for (size_t i = stage->first_layer; i < stage->end_layer + (draft != NULL); i++) {
+        const sk_layer *layer = i < stage->end_layer ? &checkpoint->layers[i] : &draft->layer;
         const sk_tensor *inputs[] = {&layer->alpha, &layer->beta,  &layer->qkv,       &layer->query,
                                      &layer->key,   &layer->value, &layer->mixer_gate};
         size_t sum = 0;
@@ -125,6 +136,26 @@ static void place_head(placer *p)
     model->candidates = place_work(p, n_outputs * SK_MAX_CANDIDATES * sizeof(sk_candidate));
 }
 
+static void place_draft_head(placer *p)
+{
+    sk_model *model = p->model;
+    sk_draft_head *head = &model->head;
+    /* A tail goes by a row's place in the pages, which the head's window changes. */
+    head->attention = model->limits.attention;
+    if (head->attention.kv_type == SK_KV_INT4) head->attention.kv_type = SK_KV_INT8;
+    size_t page_size = head->layer.page_size = p->backend->page_size(p->backend, &head->attention);
+    head->layer.pages = place_memory(p, (model->plan.n_pages + 1) * page_size);
+    p->footprint.draft_page = page_size;
+    p->footprint.work += page_size;
+
+    head->input = place_matrix(p, &head->source->input);
+    place_weights(p, &head->source->layer, &head->layer);
+    head->output_norm = place_vector(p, head->source->output_norm, model->checkpoint->shape.width);
+    sk_tensor common = model->checkpoint->output;
+    common.n_rows = sk_common_tokens(common.n_rows);
+    head->common_output = place_matrix(p, &common);
+}
+
 static void place_stage(placer *p, sk_stage *stage)
 {
     sk_model *model = p->model;
@@ -137,15 +168,20 @@ static void place_stage(placer *p, sk_stage *stage)
     if (p->loading && !p->status) p->status = p->backend->reserve(p->backend, &limits, p->err);
     place_activations(p, stage);
     /* The cache comes before the weights, so that a shortage shows before the long wait. */
-    for (size_t i = stage->first_layer; i < stage->end_layer; i++)
+    for (size_t i = stage->first_layer; i < stage->end_layer; i++) {
         place_cache(p, checkpoint->layers[i].recurrent, &model->layers[i]);
+        place_records(p, &checkpoint->layers[i], &model->layers[i]);
+        stage->has_records |= model->layers[i].records.qkv != NULL;
+    }
 
     const sk_rotation *rotation = &checkpoint->rotation;
     for (size_t i = 0; i < rotation->n_vectors; i++)
         stage->signs[i] = place_vector(p, rotation->vectors[i].signs, rotation->vectors[i].width);
     for (size_t i = stage->first_layer; i < stage->end_layer; i++)
         place_weights(p, &checkpoint->layers[i], &model->layers[i]);
-    if (sk_stage_has_head(model, stage)) place_head(p);
+    if (!sk_stage_has_head(model, stage)) return;
+    place_head(p);
+    if (model->head.source) place_draft_head(p);
 }
 
 sk_footprint sk_stage_measure(sk_model *model, sk_stage *stage)
@@ -153,6 +189,22 @@ sk_footprint sk_stage_measure(sk_model *model, sk_stage *stage)
     placer p = {.model = model};
     place_stage(&p, stage);
     return p.footprint;
+}
+
+static void place_draft_buffers(placer *p)
+{
+    const sk_model_plan *plan = &p->model->plan;
+    sk_draft_head *head = &p->model->head;
+    size_t row_size = p->model->checkpoint->shape.width * sizeof(float);
+    head->has_page = place_memory(p, (plan->n_pages + 1) * sizeof *head->has_page);
+    head->last_rows = place_memory(p, plan->n_slots * sizeof *head->last_rows);
+    head->last_residuals = place_memory(p, plan->n_slots * row_size);
+    head->rows = place_memory(p, plan->n_rows * sizeof *head->rows);
+    head->residual_of = (const float **)place_memory(p, plan->n_rows * sizeof *head->residual_of);
+    head->residuals = place_memory(p, plan->n_rows * row_size);
+    head->joined = place_memory(p, plan->n_rows * 2 * row_size);
+    head->output_rows = place_memory(p, plan->n_slots * sizeof *head->output_rows);
+    head->windows = place_memory(p, plan->n_slots * SK_DRAFT_WINDOW_PAGES * sizeof *head->windows);
 }
 
 static void place_host_buffers(placer *p)
@@ -170,6 +222,8 @@ static void place_host_buffers(placer *p)
     model->raw_embeddings =
         place_memory(p, sk_pool_size(model->pool) *
                             sk_packing_row_size(checkpoint->embedding.packing, shape->width));
+    model->segments = place_memory(p, model->limits.n_segments * sizeof *model->segments);
+    if (model->head.source) place_draft_buffers(p);
 }
 
 sankan_status sk_model_load(sk_model *model, bool (*progress)(void *context, double share),
