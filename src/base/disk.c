@@ -119,8 +119,8 @@ uint64_t sk_disk_space(FILE *file)
     return (uint64_t)disk.f_bavail * disk.f_frsize;
 }
 
-static void walk(const char *folder, size_t root_size, void (*visit)(void *, const char *),
-                 void *context)
+static void walk(const char *folder, size_t root_size, bool deep,
+                 void (*visit)(void *, const char *), void *context)
 {
     DIR *entries = opendir(folder);
     if (!entries) return;
@@ -130,8 +130,8 @@ static void walk(const char *folder, size_t root_size, void (*visit)(void *, con
         if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
             (size_t)snprintf(path, sizeof path, "%s/%s", folder, entry->d_name) >= sizeof path)
             continue;
-        if (!lstat(path, &info) && S_ISDIR(info.st_mode))
-            walk(path, root_size, visit, context);
+        if (deep && !lstat(path, &info) && S_ISDIR(info.st_mode))
+            walk(path, root_size, deep, visit, context);
         else if (!stat(path, &info) && S_ISREG(info.st_mode))
             visit(context, path + root_size + 1);
     }
@@ -140,5 +140,10 @@ static void walk(const char *folder, size_t root_size, void (*visit)(void *, con
 
 void sk_disk_walk(const char *folder, void (*visit)(void *context, const char *path), void *context)
 {
-    walk(folder, strlen(folder), visit, context);
+    walk(folder, strlen(folder), true, visit, context);
+}
+
+void sk_disk_list(const char *folder, void (*visit)(void *context, const char *name), void *context)
+{
+    walk(folder, strlen(folder), false, visit, context);
 }

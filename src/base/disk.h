@@ -51,3 +51,7 @@ uint64_t sk_disk_space(FILE *file);
  * What cannot be read is left out. */
 void sk_disk_walk(const char *folder, void (*visit)(void *context, const char *path),
                   void *context);
+
+/* The same for the folder's own files. */
+void sk_disk_list(const char *folder, void (*visit)(void *context, const char *name),
+                  void *context);

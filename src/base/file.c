@@ -6,6 +6,9 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
+
+#include "base/numeric.h"
 
 #ifdef __APPLE__
 #define st_mtim st_mtimespec
@@ -56,6 +59,20 @@ sankan_status sk_file_check_unchanged(const sk_file *file, sankan_error *err)
         modified_at(&info) != file->modified)
         return sk_fail(err, SANKAN_E_IO, "%s changed while in use; load it again", file->path);
     return SANKAN_OK;
+}
+
+sankan_status sk_file_hash(const sk_file *file, uint64_t *hash, sankan_error *err)
+{
+    enum { BLOCK = 256 << 10 };
+    char *block = malloc(BLOCK);
+    sankan_status status = block ? SANKAN_OK : sk_out_of_memory(err);
+    for (uint64_t offset = 0; !status && offset < file->size; offset += BLOCK) {
+        size_t size = sk_min(BLOCK, file->size - offset);
+        status = sk_file_read(file, offset, block, size, err);
+        if (!status) *hash = XXH3_64bits_withSeed(block, size, *hash);
+    }
+    free(block);
+    return status ? status : sk_file_check_unchanged(file, err);
 }
 
 void sk_file_close(sk_file *file)

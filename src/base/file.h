@@ -21,6 +21,9 @@ sankan_status sk_file_read(const sk_file *file, uint64_t offset, void *bytes, si
 /* Fails when the file has been written to since it was opened. */
 sankan_status sk_file_check_unchanged(const sk_file *file, sankan_error *err);
 
+/* Mixes every byte into `hash`, because a fine-tune may change only a few. */
+sankan_status sk_file_hash(const sk_file *file, uint64_t *hash, sankan_error *err);
+
 /* Accepts a zeroed or closed file. */
 void sk_file_close(sk_file *file);
 

@@ -12,6 +12,7 @@ target_sources(sankan_core PRIVATE
   huggingface_config.c
   huggingface_vocabulary.c
   k_quants.c
+  mmproj.c
   packing.c
   rope.c
   rotation.c
@@ -34,3 +35,5 @@ target_sources(sankan_core PRIVATE
   hub_settings.c
 )
 sankan_link_packages(sankan_core libcurl libcrypto)
+
+add_subdirectory(image)

@@ -125,21 +125,6 @@ static void mix(uint64_t *hash, const void *bytes, size_t size)
     *hash = XXH3_64bits_withSeed(bytes, size, *hash);
 }
 
-/* Every byte, because a fine-tune may change only a few. */
-static sankan_status mix_file(uint64_t *hash, const sk_file *file, sankan_error *err)
-{
-    enum { BLOCK = 256 << 10 };
-    char *block = malloc(BLOCK);
-    sankan_status status = block ? SANKAN_OK : sk_out_of_memory(err);
-    for (uint64_t offset = 0; !status && offset < file->size; offset += BLOCK) {
-        size_t size = sk_min(BLOCK, file->size - offset);
-        status = sk_file_read(file, offset, block, size, err);
-        if (!status) mix(hash, block, size);
-    }
-    free(block);
-    return status ? status : sk_file_check_unchanged(file, err);
-}
-
 /* A folder keeps these apart from its weights. */
 static void mix_settings(uint64_t *hash, const sk_checkpoint *checkpoint)
 {
@@ -168,7 +153,7 @@ sankan_status sk_model_identify(const sk_model *model, uint64_t *identity, sanka
     }
     mix_settings(&hash, model->checkpoint);
     for (size_t i = 0; i < model->checkpoint->n_files; i++)
-        SK_TRY(mix_file(&hash, &model->checkpoint->files[i], err));
+        SK_TRY(sk_file_hash(&model->checkpoint->files[i], &hash, err));
     *identity = hash;
     return SANKAN_OK;
 }
