@@ -154,7 +154,7 @@ def test_an_image_in_a_result_leaves_a_notice(build):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
     text = build(user(""), tool([{"type": "text", "text": "See "}, image]))["text"]
     assert "See [An attachment was left out" in text
-    assert "image_url; send text only" in build(user([image]))["error"]
+    assert "images cannot be read: this driver" in build(user([image]))["error"]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ target_sources(sankan_core PRIVATE
   cache.c
   cache_room.c
   describe.c
+  encoder.c
   engine.c
   image_rows.c
   job.c
@@ -12,11 +13,13 @@ target_sources(sankan_core PRIVATE
   pace.c
   pick.c
   request.c
+  request_images.c
   reuse.c
   rows.c
   sampler.c
   saved.c
   scheduler.c
+  sight.c
   step.c
   store.c
   store_folder.c

@@ -181,6 +181,7 @@ void sankan_engine_close(sankan_engine *engine)
     if (!engine) return;
     sk_scheduler_destroy(engine->scheduler);
     sk_store_destroy(engine->store);
+    sk_encoder_free(&engine->encoder);
     sk_step_free(&engine->step);
     sk_cache_free(&engine->cache);
     sk_model_destroy(engine->model);

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "engine/encoder.h"
 #include "engine/open_model.h"
 #include "engine/step.h"
 #include "engine/store.h"
@@ -14,12 +15,13 @@ struct sankan_engine {
 
     /* Held by whoever runs steps: the scheduler while it has work, or a measurement. */
     pthread_mutex_t device_lock;
-    /* Guards the next four. The scheduler takes a turn for each step, and so lets others in. */
+    /* Guards the next five. The scheduler takes a turn for each step, and so lets others in. */
     sk_turns turns;
     enum { SK_ENGINE_PLANNED, SK_ENGINE_FAILED, SK_ENGINE_LOADED } state;
     sk_model *model;
     sk_cache cache;
     sk_step step;
+    sk_encoder encoder;
 
     struct sk_scheduler *scheduler;
     sk_store *store; /* NULL without a cache folder */

@@ -5,19 +5,21 @@
 #pragma once
 
 #include "engine/cache.h"
+#include "engine/sight.h"
 
 typedef struct {
     size_t first_row;
     size_t n_across, n_down; /* tokens */
     int32_t position;        /* of its first row */
-    float *embeddings;       /* only while its rows are about to run */
-    struct sk_picture *picture;
+    sk_picture picture;
+    float *embeddings; /* only while its rows are about to run */
 } sk_image;
 
 typedef struct sk_images {
     sk_image *items; /* in order */
     size_t count;
-    size_t width; /* of an embedding */
+    size_t width;     /* of an embedding */
+    size_t n_decoded; /* that the engine's totals still lack */
 } sk_images;
 
 static inline size_t sk_image_n_rows(const sk_image *image)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "engine/request_images.h"
 #include "engine/stream.h"
 
 enum { MAX_CHARACTER_TOKENS = 3 }; /* that can follow a character's first byte */
@@ -196,6 +197,7 @@ void sk_job_destroy(sk_job *job)
     free(job->reasoning.message.ids);
     free(job->reasoning.close.ids);
     free(job->sampler.biases);
+    sk_images_free(&job->images);
     free(job->tokens);
     free(job);
 }

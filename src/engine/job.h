@@ -2,15 +2,16 @@
  * request.c makes one on the caller's thread; from then on only the scheduler touches it. */
 #pragma once
 
+#include "engine/image_rows.h"
 #include "engine/logprobs.h"
 #include "engine/open_model.h"
 #include "engine/sampler.h"
 #include "engine/step.h"
 #include "text/grammar/matcher.h"
 
-/* Places in a prompt that are worth a checkpoint: after the tools and after the system turn, where
- * it parts from a kept prompt, and just before the reply's turn. */
-enum { SK_MARK_TOOLS, SK_MARK_SYSTEM, SK_MARK_FORK, SK_MARK_TURN, SK_N_MARKS };
+/* Places in a prompt that are worth a checkpoint: after the tools and after the system turn, after
+ * its last image, where it parts from a kept prompt, and just before the reply's turn. */
+enum { SK_MARK_TOOLS, SK_MARK_SYSTEM, SK_MARK_IMAGE, SK_MARK_FORK, SK_MARK_TURN, SK_N_MARKS };
 
 typedef struct {
     size_t budget;                /* tokens of reasoning */
@@ -30,6 +31,7 @@ typedef struct sk_job {
     sankan_finish_reason at_max_length;
     size_t marks[SK_N_MARKS]; /* lengths, or 0 */
     bool no_cache;
+    sk_images images;
 
     sk_sampler sampler;
     sk_reasoning_limits reasoning;
@@ -54,6 +56,7 @@ typedef struct sk_job {
     struct sk_job *next;
     sk_sequence *sequence; /* NULL while it waits */
     size_t fetch_length;   /* of the prefix that it is reading from disk, or 0 */
+    sk_image *awaited;     /* an image that its next step needs, until that is encoded */
     size_t n_rows;         /* in the step */
     size_t output;         /* in the step, or SIZE_MAX */
 } sk_job;
@@ -65,6 +68,12 @@ typedef struct sk_job {
 static inline size_t sk_job_prompt_left(const sk_job *job)
 {
     return job->finish.n_prompt - sk_min(job->sequence->length, job->finish.n_prompt);
+}
+
+/* Whether a running job can have no rows yet. */
+static inline bool sk_job_is_waiting(const sk_job *job)
+{
+    return job->fetch_length || job->awaited;
 }
 
 /* ---- request.c ---- */

@@ -31,20 +31,24 @@ sankan_status sankan_pull_with(const char *name, unsigned flags, sankan_progress
     return sk_hub_fetch(name, &options, path, err);
 }
 
-static sankan_status open_parts(sankan_model *model, const char *path, const char *chat_template,
-                                sankan_error *err)
+static sankan_status open_parts(sankan_model *model, const char *path,
+                                const sankan_model_options *options, sankan_error *err)
 {
     SK_TRY(sk_checkpoint_open(&model->checkpoint, path, err));
     const sk_vocabulary *vocabulary = &model->checkpoint->vocabulary;
-    const char *source = chat_template ? chat_template : vocabulary->chat_template;
+    const char *source =
+        options->chat_template ? options->chat_template : vocabulary->chat_template;
     sk_describe(model->checkpoint, &model->info);
     model->info.has_chat_template = source != NULL;
     if (source && !(model->chat_template = strdup(source))) return sk_out_of_memory(err);
     model->info.chat_template = model->chat_template;
     model->info.bos_token = vocabulary->bos;
     model->info.eos_token = vocabulary->eos;
-    return vocabulary->n_tokens ? sk_tokenizer_create(&model->tokenizer, vocabulary, err)
-                                : SANKAN_OK;
+    if (vocabulary->n_tokens) SK_TRY(sk_tokenizer_create(&model->tokenizer, vocabulary, err));
+    SK_TRY(sk_sight_open(&model->sight, path, model->checkpoint, model->tokenizer, options, err));
+    model->info.has_vision = model->sight.tower != NULL;
+    model->info.mmproj = model->sight.mmproj;
+    return SANKAN_OK;
 }
 
 sankan_status sankan_model_open(sankan_model **model, const char *path, const char *chat_template,
@@ -61,8 +65,9 @@ sankan_status sankan_model_open_with(sankan_model **model, const char *path,
     if (!options) options = &DEFAULTS;
     sankan_model *opened = malloc(sizeof *opened);
     if (!opened) return sk_out_of_memory(err);
-    *opened = (sankan_model){.n_owners = 1, .chat_lock = PTHREAD_MUTEX_INITIALIZER};
-    sankan_status status = open_parts(opened, path, options->chat_template, err);
+    *opened = (sankan_model){
+        .n_owners = 1, .sight = SK_SIGHT_INITIALIZER, .chat_lock = PTHREAD_MUTEX_INITIALIZER};
+    sankan_status status = open_parts(opened, path, options, err);
     if (status)
         sankan_model_close(opened);
     else
@@ -74,6 +79,7 @@ void sankan_model_close(sankan_model *model)
 {
     if (!model || atomic_fetch_sub(&model->n_owners, 1) > 1) return;
     if (model->chat) sk_chat_destroy(model->chat);
+    sk_sight_close(&model->sight);
     sk_token_index_destroy(model->token_index);
     if (model->tokenizer) sk_tokenizer_free(model->tokenizer);
     if (model->checkpoint) sk_checkpoint_close(model->checkpoint);

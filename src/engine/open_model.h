@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "engine/sight.h"
 #include "formats/checkpoint.h"
 #include "text/grammar/token_index.h"
 #include "text/prompt.h"
@@ -13,6 +14,7 @@ struct sankan_model {
     sk_checkpoint *checkpoint;
     sankan_model_info info;
     sk_tokenizer *tokenizer; /* NULL for a folder without one */
+    sk_sight sight;
 
     /* Made on first use: a template that we cannot run should stop only chats. */
     char *chat_template;

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/random.h"
 #include "engine/job.h"
+#include "engine/request_images.h"
 #include "engine/stream.h"
 #include "text/grammar/constraint.h"
 
@@ -49,7 +50,8 @@ static sankan_status build_chat(sankan_model *model, const sankan_request *reque
     SK_TRY(sk_require_chat(model, &chat, err));
     sk_conversation c = {.effort = request->reasoning_budget == 0
                                        ? SK_EFFORT_OFF
-                                       : sk_effort_from_word(request->reasoning_effort)};
+                                       : sk_effort_from_word(request->reasoning_effort),
+                         .blindness = model->sight.tower ? NULL : model->sight.fault.message};
     sankan_status status =
         parse_part(request->messages, json_type_array, "the list of messages", &c.messages, err);
     if (!status)
@@ -91,6 +93,9 @@ sankan_status sankan_request_tokens(sankan_model *model, const sankan_request *r
     sk_prompt prompt;
     json_object *tools = NULL;
     sankan_status status = build_prompt(model, request, &prompt, &tools, err);
+    sk_images images = {0};
+    if (!status) status = sk_images_place(&images, &prompt, &model->sight, request, err);
+    sk_images_free(&images);
     if (!status) {
         *tokens = prompt.tokens;
         *n_tokens = prompt.n_tokens;
@@ -134,6 +139,9 @@ static void choose_marks(sk_job *job, const sk_prompt *prompt)
         job->marks[SK_MARK_TURN] = prompt->checkpoints[n - 1];
     else if (prompt->n_tokens > LEAST_SHARED_PREFIX)
         job->marks[SK_MARK_TURN] = prompt->n_tokens - 1;
+    /* For another question about the same images. It is past the token that closes the last. */
+    if (job->images.count)
+        job->marks[SK_MARK_IMAGE] = sk_image_end(&job->images.items[job->images.count - 1]) + 1;
 }
 
 static sankan_status override(float *setting, float value, float least, float most,
@@ -267,12 +275,14 @@ static sankan_status set_up(sk_job *job, sankan_model *model, const sankan_reque
                        request->n_top_logprobs, SANKAN_MAX_TOP_LOGPROBS);
     SK_TRY(sk_require_tokenizer(model, err));
     SK_TRY(build_prompt(model, request, prompt, &job->tools, err));
+    SK_TRY(sk_images_place(&job->images, prompt, &model->sight, request, err));
     SK_TRY(take_prompt(job, prompt, request->max_tokens, context, err));
     choose_marks(job, prompt);
     SK_TRY(choose_sampling(&job->sampler.settings, &model->info, prompt, &request->sampling, err));
     SK_TRY(take_biases(job, model, request, err));
     SK_TRY(set_reasoning_limits(job, prompt, request, err));
     SK_TRY(set_constraint(job, model, prompt, request, err));
+    SK_TRY(sk_images_identify(&job->images, job->tokens, &model->sight, err));
     sk_reply_options parsing = {.start = prompt->start,
                                 .tools = job->tools,
                                 .stops = request->stops,

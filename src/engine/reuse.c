@@ -27,6 +27,7 @@ static void mark_fork(const sk_cache *cache, sk_job *job)
 static void open_from_memory(sk_cache *cache, sk_job *job)
 {
     job->sequence = sk_cache_open(cache, job->tokens, reusable(job));
+    job->sequence->images = &job->images;
     mark_fork(cache, job);
 }
 
@@ -39,10 +40,12 @@ void sk_reuse_open(sankan_engine *engine, sk_job *job)
         job->fetch_length =
             sk_store_find(engine->store, job->tokens, reusable(job), kept + LEAST_GAIN);
     }
-    if (job->fetch_length)
+    if (job->fetch_length) {
         job->sequence = sk_cache_open_pages(cache, job->tokens, job->fetch_length);
-    else
+        job->sequence->images = &job->images;
+    } else {
         open_from_memory(cache, job);
+    }
 }
 
 void sk_reuse_fetch(sankan_engine *engine, sk_job *job, double deadline)

@@ -4,7 +4,7 @@
 
 static bool is_replying(const sk_job *job)
 {
-    return !job->fetch_length && !sk_job_prompt_left(job);
+    return !sk_job_is_waiting(job) && !sk_job_prompt_left(job);
 }
 
 /* More than one after forced tokens, or after the job gave up its pages. */
@@ -29,7 +29,7 @@ static void add_prompts(sankan_engine *engine, sk_job *jobs, size_t room)
     while (room) {
         sk_job *next = NULL;
         SK_EACH_RUNNING (job, jobs)
-            if (!job->n_rows && !job->fetch_length &&
+            if (!job->n_rows && !sk_job_is_waiting(job) &&
                 (!next || sk_job_prompt_left(job) < sk_job_prompt_left(next)))
                 next = job;
         if (!next) return;

@@ -61,6 +61,7 @@ static void mark(const sk_sampler *sampler, sk_sampler_space *space, const int32
     }
     size_t window = sk_min(penalty_window(&sampler->settings), n_history);
     for (size_t i = n_history - window; i < n_history; i++) {
+        if (history[i] < 0) continue; /* a row of an image */
         uint32_t *count = &space->adjustments[history[i]].count;
         *count = on ? *count + 1 : 0;
     }

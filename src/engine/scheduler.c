@@ -202,6 +202,7 @@ static bool take_turn(sk_scheduler *s, bool *closing)
         admit(s);
         fetch(s);
         announce_starts(s);
+        sk_encode_images(s->engine, s->jobs, &s->stats);
         run_step(s);
     }
     sk_turn_end(&s->engine->turns);

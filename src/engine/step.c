@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "engine/image_rows.h"
+
 sankan_status sk_step_init(sk_step *step, sk_cache *cache, size_t n_vocab, sankan_error *err)
 {
     const sk_model_plan *plan = sk_model_get_plan(cache->model);
@@ -58,11 +60,9 @@ void sk_step_add(sk_step *step, sk_sequence *sequence, const int32_t *tokens, si
         .prompt = prompt,
     };
     for (size_t i = 0; i < n_tokens; i++) {
-        int32_t position = (int32_t)(sequence->length + i);
         if (i + n_outputs >= n_tokens)
             step->output_rows[batch->n_outputs++] = (int32_t)batch->n_rows;
-        step->rows[batch->n_rows++] =
-            (sk_row){.token = tokens[i], .position = {position, position, position}};
+        step->rows[batch->n_rows++] = sk_row_at(sequence, sequence->length + i, tokens[i]);
     }
 }
 

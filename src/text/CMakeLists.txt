@@ -5,6 +5,7 @@ target_sources(sankan_core PRIVATE
   prompt.c
   prompt_chat.c
   prompt_checkpoints.c
+  prompt_content.c
   prompt_messages.c
   reply.c
   reply_call_json.c

@@ -17,6 +17,7 @@ typedef struct {
     sk_effort effort;
     sk_reply_start prefill; /* SK_START_TURN if there is none */
     bool has_system;
+    json_object *images;
     sk_rendering rendering;
 } prompt_job;
 
@@ -150,11 +151,12 @@ static json_object *make_variables(const prompt_job *job, json_object *messages,
 static sankan_status render(prompt_job *job, bool add_query, sankan_error *err)
 {
     json_object *messages;
-    SK_TRY(
-        sk_normalize_messages(&messages, job->chat, job->conversation->messages, add_query, err));
+    SK_TRY(sk_normalize_messages(&messages, job->chat, job->conversation, add_query, err));
     const json_object *first = json_object_array_get_idx(messages, 0);
     job->has_system = sk_has_role(first, "system") && text_size(first, "content");
     bool failed = false;
+    json_object_put(job->images);
+    job->images = sk_list_images(messages, &failed);
     job->prefill = mark_prefill(job->chat, messages, &failed);
     json_object *variables = make_variables(job, messages, &failed);
     sankan_status status =
@@ -234,6 +236,7 @@ sankan_status sk_prompt_build(sk_prompt *prompt, const sk_chat *chat,
         .chat = chat, .conversation = conversation, .effort = resolve_effort(conversation)};
     sankan_status status = build(prompt, &job, err);
     sk_rendering_free(&job.rendering);
+    prompt->images = job.images;
     if (status) sk_prompt_free(prompt);
     return status;
 }
@@ -242,5 +245,6 @@ void sk_prompt_free(sk_prompt *prompt)
 {
     free(prompt->tokens);
     free(prompt->checkpoints);
+    json_object_put(prompt->images);
     *prompt = (sk_prompt){0};
 }

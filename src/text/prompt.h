@@ -48,9 +48,10 @@ const sk_chat_traits *sk_chat_get_traits(const sk_chat *chat);
  * counts are, so no other thread may use it during the call. */
 typedef struct {
     json_object *messages;
-    json_object *tools;  /* or NULL */
-    json_object *kwargs; /* further template variables, or NULL */
-    sk_effort effort;    /* enable_thinking and reasoning_effort in `kwargs` come before it */
+    json_object *tools;    /* or NULL */
+    json_object *kwargs;   /* further template variables, or NULL */
+    sk_effort effort;      /* enable_thinking and reasoning_effort in `kwargs` come before it */
+    const char *blindness; /* why the model reads no images, or NULL if it does */
 } sk_conversation;
 
 typedef struct {
@@ -65,6 +66,8 @@ typedef struct {
 
     sk_reply_start start; /* for sk_reply_options */
     sk_effort effort;     /* as rendered: SK_EFFORT_OFF if the model will not reason, else a tier */
+
+    json_object *images; /* the messages' parts that are images, in the order of their pads */
 } sk_prompt;
 
 /* A final assistant message without calls is left open, for the model to continue. Only the
@@ -72,3 +75,14 @@ typedef struct {
 sankan_status sk_prompt_build(sk_prompt *prompt, const sk_chat *chat,
                               const sk_conversation *conversation, sankan_error *err);
 void sk_prompt_free(sk_prompt *prompt);
+
+/* A template writes one where each image goes. */
+#define SK_IMAGE_PAD "<|image_pad|>"
+
+/* Or SK_NO_TOKEN. */
+int32_t sk_find_image_pad(const sk_tokenizer *tokenizer);
+
+/* The string with an image part's URL, or NULL. */
+json_object *sk_image_url(const json_object *part);
+
+sankan_status sk_refuse_image(const char *reason, sankan_error *err);

@@ -7,10 +7,16 @@
 
 #include "base/json.h"
 
-static const char CHATML[] = "{% for message in messages %}"
-                             "<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
-                             "{% endfor %}"
-                             "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
+static const char CHATML[] =
+    "{% for message in messages %}"
+    "<|im_start|>{{ message.role }}\n"
+    "{% if message.content is string %}{{ message.content }}{% else %}"
+    "{% for part in message.content %}"
+    "{{ '<|vision_start|>" SK_IMAGE_PAD "<|vision_end|>' if part.type == 'image' else part.text }}"
+    "{% endfor %}{% endif %}"
+    "<|im_end|>\n"
+    "{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
 
 void sk_put_member(json_object *object, const char *key, json_object *value, bool *failed)
 {
@@ -67,17 +73,31 @@ sankan_status sk_chat_encode(const sk_chat *chat, const sk_rendering *rendering,
 #define SYSTEM "{'role':'system','content':'@system'}"
 #define ASK(messages, rest) "{'add_generation_prompt':true,'messages':[" messages "]" rest "}"
 #define THINK(word) ASK(USER, ",'enable_thinking':true,'reasoning_effort':'" word "'")
-#define CALL(arguments)                                                                            \
+#define IMAGE_PARTS "[{'type':'image'}]"
+#define CALL(arguments, result)                                                                    \
     ASK(USER ",{'role':'assistant','content':'','tool_calls':[{'id':'123456789',"                  \
              "'type':'function','function':{'name':'@name','arguments':" arguments "}}]},"         \
-             "{'role':'tool','tool_call_id':'123456789','content':'@result'}",                     \
+             "{'role':'tool','tool_call_id':'123456789','content':" result "}",                    \
         TOOLS)
 #define TOOLS                                                                                      \
     ",'tools':[{'type':'function','function':{'name':'@name','description':'@tool',"               \
     "'parameters':{'type':'object','properties':{'@key':{'type':'string','description':''}},"      \
     "'required':[]}}}]"
 
-enum { ON, OFF, LOW, XHIGH, LATE_SYSTEM, OFFER, OBJECT_CALL, STRING_CALL, REASONING, N_PROBES };
+enum {
+    ON,
+    OFF,
+    LOW,
+    XHIGH,
+    LATE_SYSTEM,
+    OFFER,
+    OBJECT_CALL,
+    STRING_CALL,
+    REASONING,
+    IMAGE,
+    IMAGE_RESULT,
+    N_PROBES
+};
 
 static const char *const probes[N_PROBES] = {
     [ON] = THINK("medium"),
@@ -86,10 +106,12 @@ static const char *const probes[N_PROBES] = {
     [XHIGH] = THINK("xhigh"),
     [LATE_SYSTEM] = ASK(USER "," SYSTEM, ""),
     [OFFER] = ASK(SYSTEM "," USER, TOOLS),
-    [OBJECT_CALL] = CALL("{'@key':'@value'}"),
-    [STRING_CALL] = CALL("'{`@key`:`@value`}'"),
+    [OBJECT_CALL] = CALL("{'@key':'@value'}", "'@result'"),
+    [STRING_CALL] = CALL("'{`@key`:`@value`}'", "'@result'"),
     [REASONING] = "{'messages':[" USER
                   ",{'role':'assistant','content':'','reasoning_content':'@reasoning'}]}",
+    [IMAGE] = ASK("{'role':'user','content':" IMAGE_PARTS "}", ""),
+    [IMAGE_RESULT] = CALL("{'@key':'@value'}", IMAGE_PARTS),
 };
 
 static sankan_status render_probe(const sk_chat *chat, const char *probe, sk_rendering *out)
@@ -134,6 +156,8 @@ static void read_traits(sk_chat *chat, const sk_rendering seen[N_PROBES])
     chat->traits.call_syntax = read_call_syntax(&seen[OBJECT_CALL]);
     chat->top_tier = differ(&seen[ON], &seen[XHIGH]) ? "xhigh" : "high";
     chat->shows_reasoning = find(&seen[REASONING], "@reasoning");
+    chat->shows_images = find(&seen[IMAGE], SK_IMAGE_PAD);
+    chat->shows_images_in_results = find(&seen[IMAGE_RESULT], SK_IMAGE_PAD);
     chat->verbatim_calls = find(&seen[STRING_CALL], "{\"@key\":\"@value\"}") &&
                            chat->traits.call_syntax == SK_CALLS_JSON;
     chat->tools_first = tool && system && tool < system;

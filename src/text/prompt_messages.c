@@ -7,14 +7,11 @@
 #include "base/numeric.h"
 #include "text/prompt_chat.h"
 
-/* It changes with every request, and would defeat the reuse of all that follows it. */
-static const char BILLING_HEADER[] = "x-anthropic-billing-header:";
-
 typedef struct {
     const sk_chat *chat;
     json_object *result;
-    sk_buffer text; /* of the message in hand */
-    bool failed;    /* for want of memory */
+    sk_content content;
+    bool failed; /* for want of memory */
 } normalizer;
 
 bool sk_has_role(const json_object *message, const char *role)
@@ -42,36 +39,10 @@ static bool plays(const json_object *message, const char *role)
     return own && !strcmp(own, role);
 }
 
-static void append_text(sk_buffer *text, json_object *string, bool system)
+static sankan_status add_content(normalizer *job, const json_object *message, sankan_error *err)
 {
-    const char *bytes = json_object_get_string(string);
-    if (!system || strncmp(bytes, BILLING_HEADER, strlen(BILLING_HEADER)) != 0)
-        sk_buffer_append(text, bytes, (size_t)json_object_get_string_len(string));
-}
-
-static sankan_status append_content(sk_buffer *text, const json_object *message, sankan_error *err)
-{
-    json_object *content = json_object_object_get(message, "content");
-    bool system = plays(message, "system");
-    if (json_object_is_type(content, json_type_string))
-        append_text(text, content, system);
-    else if (content && !json_object_is_type(content, json_type_array))
-        return sk_fail(err, SANKAN_E_ARGUMENT,
-                       "a message's content must be a string or a list of parts");
-    for (size_t i = 0; i < sk_json_length(content); i++) {
-        json_object *part = json_object_array_get_idx(content, i), *string = part;
-        if (!json_object_is_type(string, json_type_string))
-            string = sk_json_member(part, "text", json_type_string);
-        const char *type = sk_json_string(part, "type");
-        if (string)
-            append_text(text, string, system);
-        else if (plays(message, "tool"))
-            sk_buffer_append_string(text, "[An attachment was left out: only text can be read.]");
-        else if (!plays(message, "assistant"))
-            return sk_fail(err, SANKAN_E_UNSUPPORTED,
-                           "a message has a part of type %s; send text only", type ? type : "none");
-    }
-    return SANKAN_OK;
+    return sk_content_add(&job->content, json_object_object_get(message, "content"),
+                          role_of(message), err);
 }
 
 static json_object *new_string(const char *start, const char *end)
@@ -79,17 +50,14 @@ static json_object *new_string(const char *start, const char *end)
     return json_object_new_string_len(start, (int)(end - start));
 }
 
-/* Adds a copy of `original`, which may be NULL, with the text in hand as its content. */
+/* Adds a copy of `original`, which may be NULL, with the content in hand. */
 static json_object *add_message(normalizer *job, json_object *original, const char *role)
 {
     json_object *message = sk_copy_members(original, &job->failed);
-    const char *text = job->text.size ? job->text.data : "";
     /* The role is one of ours, and some templates make a control token of it. */
     sk_put_member(message, "role", sk_jinja_trusted_string(role, strlen(role)), &job->failed);
-    sk_put_member(message, "content", new_string(text, text + job->text.size), &job->failed);
+    sk_put_member(message, "content", sk_content_take(&job->content), &job->failed);
     sk_put_item(job->result, message, &job->failed);
-    job->failed |= job->text.failed;
-    sk_buffer_truncate(&job->text, 0);
     return job->failed ? NULL : message;
 }
 
@@ -191,7 +159,7 @@ static json_object *take_inline_reasoning(sk_buffer *text)
 static void add_assistant(normalizer *job, json_object *original)
 {
     static const char *const spellings[] = {"reasoning", "reasoning_content"};
-    json_object *reasoning = take_inline_reasoning(&job->text);
+    json_object *reasoning = take_inline_reasoning(&job->content.text);
     for (size_t i = 0; i < SK_COUNT(spellings); i++) {
         json_object *given = sk_json_member(original, spellings[i], json_type_string);
         if (!json_object_get_string_len(given)) continue;
@@ -250,10 +218,11 @@ static sankan_status add_leading_system(normalizer *job, const json_object *mess
                                         sankan_error *err)
 {
     for (*count = 0; plays(json_object_array_get_idx(messages, *count), "system"); ++*count) {
-        size_t before = job->text.size, separator = before ? 2 : 0;
-        sk_buffer_append(&job->text, "\n\n", separator);
-        SK_TRY(append_content(&job->text, json_object_array_get_idx(messages, *count), err));
-        if (job->text.size == before + separator) sk_buffer_truncate(&job->text, before);
+        size_t before = job->content.text.size, separator = before ? 2 : 0;
+        sk_buffer_append(&job->content.text, "\n\n", separator);
+        SK_TRY(add_content(job, json_object_array_get_idx(messages, *count), err));
+        if (job->content.text.size == before + separator)
+            sk_buffer_truncate(&job->content.text, before);
     }
     /* An empty one is kept: it is how a client turns off a template's default. */
     if (*count) add_message(job, NULL, "system");
@@ -280,12 +249,12 @@ static sankan_status normalize(normalizer *job, json_object *messages, bool add_
 
     for (size_t i = first; i < n; i++) {
         json_object *message = json_object_array_get_idx(messages, i);
-        SK_TRY(append_content(&job->text, message, err));
+        SK_TRY(add_content(job, message, err));
         if (plays(message, "assistant"))
             add_assistant(job, message);
         else if (!plays(message, "system"))
             add_message(job, message, role_of(message));
-        else if (job->text.size)
+        else if (job->content.text.size)
             add_message(job, message, late_system ? "system" : "user");
     }
     for (size_t i = 0; i < sk_json_length(job->result) && !job->failed; i++) {
@@ -293,15 +262,18 @@ static sankan_status normalize(normalizer *job, json_object *messages, bool add_
         json_object *calls = json_object_object_get(message, "tool_calls");
         if (calls && sk_has_role(message, "assistant")) order_results(job, i + 1, calls);
     }
-    return job->failed || job->text.failed ? sk_out_of_memory(err) : SANKAN_OK;
+    return job->failed || job->content.text.failed ? sk_out_of_memory(err) : SANKAN_OK;
 }
 
 sankan_status sk_normalize_messages(json_object **normal, const sk_chat *chat,
-                                    json_object *messages, bool add_query, sankan_error *err)
+                                    const sk_conversation *conversation, bool add_query,
+                                    sankan_error *err)
 {
-    normalizer job = {.chat = chat, .result = json_object_new_array()};
-    sankan_status status = normalize(&job, messages, add_query, err);
-    sk_buffer_free(&job.text);
+    normalizer job = {.chat = chat,
+                      .result = json_object_new_array(),
+                      .content = {.chat = chat, .blindness = conversation->blindness}};
+    sankan_status status = normalize(&job, conversation->messages, add_query, err);
+    sk_content_free(&job.content);
     if (status) json_object_put(job.result);
     *normal = status ? NULL : job.result;
     return status;

@@ -39,6 +39,7 @@ static sankan_status build(void *context, json_object *request, json_object *ans
         .tools = json_object_object_get(request, "tools"),
         .kwargs = json_object_object_get(request, "kwargs"),
         .effort = sk_effort_from_word(sk_json_string(request, "effort")),
+        .blindness = "this driver has no tower",
     };
     sk_tokenizer *tokenizer;
     SK_TRY(sk_tokenizer_create(&tokenizer, vocabulary, err));
