@@ -11,9 +11,6 @@ enum {
     SK_PASS_TOKENS = SK_REGISTERS >= 32 ? SK_BUNDLE : SK_BUNDLE / 2,
 };
 
-/* Stops the compiler from loading an x86 vector again at each use, or reordering its sums. */
-#define SK_KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
-
 /* Keeps loads and prefetches on their side: hoisted, they would push the sums out of registers. */
 #define SK_FENCE() __asm__ volatile("" ::: "memory")
 

@@ -6,12 +6,12 @@
 enum { UNIT = SK_GROUP, WORDS = UNIT / SK_WORD_FACTORS };
 
 typedef struct {
-    int32_t words[WORDS];
+    sk_word words[WORDS];
     float scale;
 } record;
 
 typedef struct {
-    int32_t words[WORDS][SK_STRIP_ROWS];
+    sk_word words[WORDS][SK_STRIP_ROWS];
     float scales[SK_STRIP_ROWS];
 } cell;
 
@@ -51,19 +51,18 @@ SK_INLINE void multiply_cell(size_t n, size_t n_words, sk_cell at)
 {
     const cell *weights = (const cell *)at.weights;
     const record *x = (const record *)at.records;
-    sk_ints sums[SK_PASS_TOKENS][SK_STRIP_VECTORS];
+    sk_words sums[SK_PASS_TOKENS][SK_STRIP_VECTORS];
     SK_UNROLLED (t, n)
-        SK_UNROLLED (v, SK_STRIP_VECTORS) sums[t][v] = (sk_ints){0};
+        SK_UNROLLED (v, SK_STRIP_VECTORS) sums[t][v] = (sk_words){0};
 #pragma GCC unroll 1
     for (size_t word = 0; word < n_words; word++) {
         SK_UNROLLED (line, sizeof weights->words[0] / SK_CACHE_LINE)
             sk_prefetch((const char *)weights->words[word] + line * SK_CACHE_LINE, at.lookahead);
-        sk_ints w[SK_STRIP_VECTORS];
-        SK_UNROLLED (v, SK_STRIP_VECTORS) w[v] = sk_load_ints(weights->words[word] + v * SK_LANES);
-        SK_UNROLLED (t, n) {
-            sk_ints factors = sk_splat_int(x[t].words[word]);
-            SK_UNROLLED (v, SK_STRIP_VECTORS) sums[t][v] = sk_dot2(sums[t][v], w[v], factors);
-        }
+        sk_words w[SK_STRIP_VECTORS];
+        SK_UNROLLED (v, SK_STRIP_VECTORS) w[v] = sk_load_words(weights->words[word] + v * SK_LANES);
+        SK_UNROLLED (t, n)
+            SK_UNROLLED (v, SK_STRIP_VECTORS)
+                sums[t][v] = sk_add_word_products(sums[t][v], w[v], x[t].words[word]);
     }
     SK_FENCE();
     SK_UNROLLED (t, n)

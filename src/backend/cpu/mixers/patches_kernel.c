@@ -8,8 +8,8 @@
 
 enum {
     /* A product keeps this many vectors of queries for each of its rows in registers. */
-    VECTORS = SK_LANES == 16 ? 4 : 2,
-    ROWS = SK_LANES == 4 && SK_REGISTERS >= 32 ? 8 : 4,
+    VECTORS = SK_REGISTERS >= 32 ? 4 : 2,
+    ROWS = 4,
     QUERIES = VECTORS * SK_LANES,
     KEYS = SK_PATCH_KEYS,
     KEY_VECTORS = KEYS / SK_LANES,
@@ -23,14 +23,14 @@ static const float VALUE_LENGTH = 11500;
 
 typedef struct {
     float key_steps[KEYS], value_steps[MAX_HEAD];
-    int32_t words[]; /* keys as [word of the head][key], then values as [element][word of keys] */
+    sk_word words[]; /* keys as [word of the head][key], then values as [element][word of keys] */
 } block;
 
 typedef struct {
-    sk_ints queries[MAX_HEAD][VECTORS];
+    sk_words queries[MAX_HEAD][VECTORS];
     union {
         sk_floats scores[KEYS][VECTORS];
-        sk_ints weights[KEY_WORDS][VECTORS];
+        sk_words weights[KEY_WORDS][VECTORS];
     };
     sk_floats mixed[MAX_HEAD][VECTORS];
     sk_floats query_steps[VECTORS]; /* these give scores as powers of 2 */
@@ -88,7 +88,7 @@ static void gather_head(const sk_patch_attention *attention, role of, size_t hea
 
 /* Turns and rounds the queries or keys of SK_LANES patches. Returns their steps. */
 static sk_floats encode_head(const sk_patch_attention *attention, workspace *work, role of,
-                             size_t head, size_t first, int32_t *words, size_t stride)
+                             size_t head, size_t first, sk_word *words, size_t stride)
 {
     size_t width = attention->shape.head_width, half = width / 2;
     sk_floats *x = work->head, squares = {0}, steps;
@@ -102,7 +102,7 @@ static sk_floats encode_head(const sk_patch_attention *attention, workspace *wor
     }
     SK_UNROLLED (i, SK_LANES) steps[i] = sk_word_step(squares[i], SK_WORD_LENGTH);
     for (size_t word = 0; word < width / SK_WORD_FACTORS; word++)
-        sk_store_ints(words + word * stride, sk_scaled_words(x + word, half, 1 / steps));
+        sk_store_words(words + word * stride, sk_scaled_words(x + word, half, 1 / steps));
     return steps;
 }
 
@@ -129,25 +129,26 @@ void SK_TIERED(sk_prepare_patches)(void *context, size_t index, size_t thread)
 }
 
 /* sums[r] is row r of `left` times `right`. A row's words are `depth_stride` apart. */
-SK_INLINE void multiply(sk_ints sums[ROWS][VECTORS], const int32_t *left, size_t row_stride,
-                        size_t depth_stride, sk_ints right[][VECTORS], size_t depth)
+SK_INLINE void multiply(sk_words sums[ROWS][VECTORS], const sk_word *left, size_t row_stride,
+                        size_t depth_stride, sk_words right[][VECTORS], size_t depth)
 {
     SK_UNROLLED (r, ROWS)
-        SK_UNROLLED (v, VECTORS) sums[r][v] = (sk_ints){0};
+        SK_UNROLLED (v, VECTORS) sums[r][v] = (sk_words){0};
     size_t word = 0;
     do {
-        SK_UNROLLED (r, ROWS) {
-            sk_ints factors = sk_splat_int(left[r * row_stride + word * depth_stride]);
+        sk_words x[VECTORS];
+        SK_UNROLLED (v, VECTORS) x[v] = sk_load_words((const sk_word *)&right[word][v]);
+        SK_UNROLLED (r, ROWS)
             SK_UNROLLED (v, VECTORS)
-                sums[r][v] = sk_add_word_products(sums[r][v], right[word][v], factors);
-        }
+                sums[r][v] = sk_add_word_products(sums[r][v], x[v],
+                                                  left[r * row_stride + word * depth_stride]);
     } while (++word < depth);
 }
 
 static void score(attending *a, const block *keys, size_t width, size_t n_keys)
 {
     for (size_t key = 0; key < n_keys; key += ROWS) {
-        sk_ints sums[ROWS][VECTORS];
+        sk_words sums[ROWS][VECTORS];
         multiply(sums, keys->words + key, 1, KEYS, a->queries, width / SK_WORD_FACTORS);
         SK_UNROLLED (r, ROWS)
             SK_UNROLLED (v, VECTORS)
@@ -162,9 +163,9 @@ static void score(attending *a, const block *keys, size_t width, size_t n_keys)
 static void weigh(attending *a, size_t width)
 {
     sk_floats tops[VECTORS];
-    sk_ints totals[VECTORS] = {0};
+    sk_words totals[VECTORS] = {0};
     const sk_floats one = sk_splat(1);
-    const sk_ints ones = sk_scaled_words(&one, 0, one);
+    const sk_word ones = sk_scaled_words(&one, 0, one)[0];
     SK_UNROLLED (v, VECTORS) tops[v] = a->scores[0][v];
     for (size_t key = 1; key < KEYS; key++)
         SK_UNROLLED (v, VECTORS) tops[v] = sk_larger(tops[v], a->scores[key][v]);
@@ -191,7 +192,7 @@ static void weigh(attending *a, size_t width)
 static void mix(attending *a, const block *values, size_t width)
 {
     for (size_t i = 0; i < width; i += ROWS) {
-        sk_ints sums[ROWS][VECTORS];
+        sk_words sums[ROWS][VECTORS];
         multiply(sums, values->words + (width + i) * KEY_WORDS, KEY_WORDS, 1, a->weights,
                  KEY_WORDS);
         SK_UNROLLED (r, ROWS)
@@ -211,7 +212,7 @@ static void attend_queries(const sk_patch_job *job, workspace *work, size_t head
     for (size_t v = 0; v < VECTORS; v++) {
         size_t patch = attention->first_patch + first + v * SK_LANES;
         a->query_steps[v] = encode_head(attention, work, QUERY, head, patch,
-                                        (int32_t *)&a->queries[0][v], QUERIES) *
+                                        (sk_word *)&a->queries[0][v], QUERIES) *
                             (SK_LOG2_E / sqrtf((float)width));
         a->highest[v] = sk_splat(-INFINITY);
         a->totals[v] = sk_splat(0);

@@ -33,6 +33,9 @@
     typedef int32_t sk_ints __attribute__((vector_size(4 * SK_LANES)));                            \
     typedef uint32_t sk_bits __attribute__((vector_size(4 * SK_LANES)))
 
+/* Stops the compiler from loading an x86 vector again at each use, or reordering its sums. */
+#define SK_KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
+
 #if defined(SK_TIER_AVX512)
 #include "avx512.h"
 #elif defined(SK_TIER_AVX2)

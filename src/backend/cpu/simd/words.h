@@ -9,40 +9,61 @@
 
 #if defined(SK_TIER_AVX2) || defined(SK_TIER_AVX512)
 enum { SK_WORD_FACTORS = 2 };
+typedef int32_t sk_word;
+typedef sk_ints sk_words; /* also sums of their products */
 
-SK_INLINE sk_ints sk_to_words(const sk_floats factors[SK_WORD_FACTORS])
+SK_INLINE sk_words sk_to_words(const sk_floats factors[SK_WORD_FACTORS])
 {
-    return (sk_ints)(((sk_bits)sk_round(factors[0]) & 0xffff) | (sk_bits)sk_round(factors[1])
-                                                                    << 16);
+    return (sk_words)(((sk_bits)sk_round(factors[0]) & 0xffff) | (sk_bits)sk_round(factors[1])
+                                                                     << 16);
 }
 
-SK_INLINE sk_ints sk_add_word_products(sk_ints sums, sk_ints a, sk_ints b)
+SK_INLINE sk_words sk_load_words(const sk_word *from)
 {
-    return sk_dot2(sums, a, b);
+    sk_words words = sk_load_ints(from);
+    SK_KEEP_IN_REGISTER(words);
+    return words;
 }
 
-SK_INLINE sk_floats sk_word_sums(sk_ints sums)
+SK_INLINE sk_words sk_add_word_products(sk_words sums, sk_words a, sk_word b)
+{
+    return sk_dot2(sums, a, sk_splat_int(b));
+}
+
+SK_INLINE sk_floats sk_word_sums(sk_words sums)
 {
     return sk_to_floats(sums);
 }
 #else
 enum { SK_WORD_FACTORS = 1 };
+typedef float sk_word;
+typedef sk_floats sk_words;
 
-SK_INLINE sk_ints sk_to_words(const sk_floats factors[SK_WORD_FACTORS])
+SK_INLINE sk_words sk_to_words(const sk_floats factors[SK_WORD_FACTORS])
 {
-    return (sk_ints)factors[0];
+    return factors[0];
 }
 
-SK_INLINE sk_ints sk_add_word_products(sk_ints sums, sk_ints a, sk_ints b)
+SK_INLINE sk_words sk_load_words(const sk_word *from)
 {
-    return (sk_ints)sk_fma((sk_floats)a, (sk_floats)b, (sk_floats)sums);
+    return sk_load(from);
 }
 
-SK_INLINE sk_floats sk_word_sums(sk_ints sums)
+SK_INLINE sk_words sk_add_word_products(sk_words sums, sk_words a, sk_word b)
 {
-    return (sk_floats)sums;
+    return sk_fma(a, sk_splat(b), sums);
+}
+
+SK_INLINE sk_floats sk_word_sums(sk_words sums)
+{
+    return sums;
 }
 #endif
+
+SK_INLINE void sk_store_words(sk_word *to, sk_words words)
+{
+    memcpy(to, &words, sizeof words);
+}
 
 /* The longest whose elements all fit. */
 #define SK_WORD_LENGTH 32767.0F
@@ -54,7 +75,7 @@ SK_INLINE float sk_word_step(float squares, float length)
 }
 
 /* Words of the vectors `x[0]`, `x[distance]`... times `gain`. */
-SK_INLINE sk_ints sk_scaled_words(const sk_floats *x, size_t distance, sk_floats gain)
+SK_INLINE sk_words sk_scaled_words(const sk_floats *x, size_t distance, sk_floats gain)
 {
     sk_floats factors[SK_WORD_FACTORS];
     SK_UNROLLED (i, SK_WORD_FACTORS) factors[i] = x[i * distance] * gain;
@@ -63,13 +84,13 @@ SK_INLINE sk_ints sk_scaled_words(const sk_floats *x, size_t distance, sk_floats
 
 /* Rounds `n` vectors, taken as one, to `length`. Lane by lane, factor f of word i is from vector
  * i + f * n / SK_WORD_FACTORS. Returns the step. */
-SK_INLINE float sk_round_to_words(const sk_floats *x, size_t n, float length, void *words)
+SK_INLINE float sk_round_to_words(const sk_floats *x, size_t n, float length, sk_word *words)
 {
     sk_floats squares = {0};
     SK_UNROLLED (i, n) squares = sk_fma(x[i], x[i], squares);
     float step = sk_word_step(sk_sum(squares), length);
     SK_UNROLLED (i, n / SK_WORD_FACTORS)
-        sk_store_ints((char *)words + i * sizeof(sk_ints),
-                      sk_scaled_words(x + i, n / SK_WORD_FACTORS, sk_splat(1 / step)));
+        sk_store_words(words + i * SK_LANES,
+                       sk_scaled_words(x + i, n / SK_WORD_FACTORS, sk_splat(1 / step)));
     return step;
 }
