@@ -37,7 +37,12 @@ def peer(text: str) -> Peer:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}; by default all")
+    add(
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help=f"of {', '.join(SUITES)}; by default all but tower",
+    )
     for option, meaning in [
         ("--peer", "a llama-bench of ik_llama.cpp or llama.cpp, with any options; repeatable"),
         ("--avx2-peer", "the same built for AVX2, for the avx2 suite"),
@@ -59,11 +64,12 @@ def main() -> int:
         )
     setup = Setup(args.build, args.models or args.build / "models", args.threads)
     bench = Bench(setup, args.peer, args.avx2_peer)
-    has_avx2 = os.uname().machine == "x86_64"
+    # The tower's suite needs torch and the test programs.
+    on_request = {"tower"} | (set() if os.uname().machine == "x86_64" else {"avx2"})
 
     print(report.HEADER, flush=True)
     try:
-        for name in args.suites or [name for name in SUITES if name != "avx2" or has_avx2]:
+        for name in args.suites or [name for name in SUITES if name not in on_request]:
             rounds = [list(SUITES[name](bench)) for _ in range(args.rounds)]
             for figures in zip(*rounds, strict=True):
                 print(report.row(figures), flush=True)

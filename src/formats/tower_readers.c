@@ -91,6 +91,10 @@ sankan_status sk_tower_open(sk_tower **tower, const char *path, const sk_checkpo
     sk_tower_shape shape =
         read_mmproj_shape(&(sk_settings){&source, header.metadata, "clip.vision."});
     if (text) check_text_model(&source, &shape, &text->shape);
+    size_t n;
+    const sk_stored_tensor *tensors = sk_source_tensors(&source, &n);
+    for (size_t i = 0; i < n; i++)
+        if (!sk_is_tower_tensor(&tensors[i].tensor)) sk_expect_used(&source, &tensors[i]);
     *tower = sk_assemble_tower(&source, &shape, SK_KERNEL_BY_FRAME);
     if (*tower)
         (*tower)->own_file = source.checkpoint;

@@ -29,6 +29,17 @@ def run(*command: object) -> str:
     return done.stdout
 
 
+def generated(path: Path, script: Path, *options: str) -> Path:
+    """Has the script write the file, unless it exists."""
+    if not path.exists():
+        print(f"Generating {path}", file=sys.stderr)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        part = path.with_suffix(".part")
+        run(sys.executable, script, part, *options)
+        part.replace(path)
+    return path
+
+
 @dataclass(frozen=True)
 class Model:
     shape: str
@@ -40,16 +51,10 @@ class Model:
         """Generates the model on first use."""
         name = self.shape + "".join(f"-{option}{size}" for option, size in self.sizes)
         path = folder / f"{name}-{self.packing}{'' if self.rotated else '-unrotated'}.gguf"
-        if not path.exists():
-            print(f"Generating {path}", file=sys.stderr)
-            folder.mkdir(parents=True, exist_ok=True)
-            part = path.with_suffix(".part")
-            options = ["--shape", self.shape, "--type", self.packing]
-            options += [] if self.rotated else ["--hadamard-block", "0"]
-            options += [f"--{option}={size}" for option, size in self.sizes]
-            run(sys.executable, MAKE_MODEL, part, *options)
-            part.replace(path)
-        return path
+        options = ["--shape", self.shape, "--type", self.packing]
+        options += [] if self.rotated else ["--hadamard-block", "0"]
+        options += [f"--{option}={size}" for option, size in self.sizes]
+        return generated(path, MAKE_MODEL, *options)
 
 
 @dataclass(frozen=True)

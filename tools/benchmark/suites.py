@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from .programs import Model, Peer, Setup, Test
 from .serving import ROOT, serving, time_cached_turn
+from .towers import time_tower, time_transformers
 
 # The ternary weights at 1.75 bits, the other weights, and the recurrent state read and written.
 BYTES_PER_27B_TOKEN = 5.96e9
@@ -146,6 +147,18 @@ def serve_cached(bench: Bench) -> Iterator[Figure]:
     yield Figure("first token after 100,000 cached", "the target", taken, 100, "ms", at_most=1)
 
 
+def tower(bench: Bench) -> Iterator[Figure]:
+    """BF16 is PyTorch's fastest float type where the CPU has instructions for it."""
+    sizes = [(224, 160), (640, 480), (1024, 768)]
+    theirs = time_transformers(bench.setup, "bfloat16", sizes)
+    for packing, target in ("BF16", 1), ("Q8_0", 1.5):
+        ours = time_tower(bench.setup, packing, sizes)
+        for (width, height), *times in zip(sizes, ours, theirs, strict=True):
+            rates = [width * height / 1024 / seconds for seconds in times]
+            work, goal = f"{packing} tower, {width}x{height}", target if width == 1024 else None
+            yield Figure(work, "PyTorch", rates[0], rates[1], "tokens/s", goal)
+
+
 SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "27b-prefill": prefill_27b,
     "27b-decode": decode_27b,
@@ -159,4 +172,5 @@ SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "avx2": avx2,
     "serve": serve,
     "serve-cached": serve_cached,
+    "tower": tower,
 }
