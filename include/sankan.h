@@ -426,7 +426,7 @@ typedef struct {
     /* Or NULL. Room for the rows from first_output on, which are then written straight there, and
      * need no sink. */
     float *logits;
-    sankan_progress *progress; /* hears, with `context`, how many tokens are done */
+    sankan_progress *progress; /* hears how many tokens are done, also while requests run */
 } sankan_evaluation;
 
 /* Runs the tokens from an empty state. Logits that are not finite are an error. */

@@ -10,10 +10,24 @@ enum {
     WARM_UP_STEPS = 4,
 };
 
-static void take_device(sankan_engine *engine)
+#define POLL_SECONDS 0.005
+
+static sankan_status cancelled(sankan_error *err)
 {
-    pthread_mutex_lock(&engine->device_lock);
+    return sk_fail(err, SANKAN_E_CANCELLED, "the evaluation was cancelled");
+}
+
+/* Requests may run for as long as they like, so a caller who listens may give up waiting. */
+static sankan_status take_device(sankan_engine *engine, const sankan_evaluation *e,
+                                 sankan_error *err)
+{
+    if (!e || !e->progress)
+        pthread_mutex_lock(&engine->device_lock);
+    else
+        for (; pthread_mutex_trylock(&engine->device_lock); sk_sleep(POLL_SECONDS))
+            if (!e->progress(e->context, NULL, 0, e->n_tokens)) return cancelled(err);
     sk_turn_begin(&engine->turns);
+    return SANKAN_OK;
 }
 
 static void release_device(sankan_engine *engine)
@@ -62,14 +76,14 @@ static sankan_status evaluate_chunk(sankan_engine *engine, const sankan_evaluati
         go_on = !e->sink || e->sink(e->context, first + i, logits);
     }
     if (go_on && e->progress) go_on = e->progress(e->context, NULL, sequence->length, e->n_tokens);
-    return go_on ? SANKAN_OK : sk_fail(err, SANKAN_E_CANCELLED, "the evaluation was cancelled");
+    return go_on ? SANKAN_OK : cancelled(err);
 }
 
 sankan_status sankan_evaluate(sankan_engine *engine, const sankan_evaluation *evaluation,
                               sankan_error *err)
 {
     SK_TRY(sk_check_tokens(engine->source, evaluation->tokens, evaluation->n_tokens, err));
-    take_device(engine);
+    SK_TRY(take_device(engine, evaluation, err));
     sankan_status status = check_room(engine, 1, evaluation->n_tokens, err);
     if (!status) {
         sk_sequence *sequence = sk_cache_open(&engine->cache, NULL, 0);
@@ -202,7 +216,7 @@ static sankan_status time_trial(sankan_engine *engine, const sankan_trial *trial
 sankan_status sankan_time_trial(sankan_engine *engine, const sankan_trial *trial, size_t n_repeats,
                                 double *seconds, sankan_error *err)
 {
-    take_device(engine);
+    SK_TRY(take_device(engine, NULL, err));
     sankan_status status = time_trial(engine, trial, n_repeats, seconds, err);
     release_device(engine);
     return status;
