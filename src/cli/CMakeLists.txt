@@ -1,5 +1,6 @@
 # The commands are a library of objects so that tests can link them with scripted parts.
 add_library(sankan_cli OBJECT
+  attachments.c
   bench.c
   chat.c
   check.c

@@ -48,13 +48,14 @@ typedef struct {
 typedef struct {
     const char *argument; /* the one that is not an option */
     const char *model_path, *hub_name, *template_path;
+    sankan_model_options model;
     sankan_engine_options engine;
 
     sankan_request request;
     const char *prompt, *system_prompt, *thinking;
     const char *schema_path, *grammar_path;
     bool raw, greedy, no_thinking, fixed_seed;
-    cli_words stops;
+    cli_words stops, image_paths;
     cli_biases biases;
     cli_serving serving;
 
@@ -71,12 +72,19 @@ typedef struct {
     size_t size;
 } cli_text;
 
+/* The images of a conversation. Those from `n_sent` on go with the next message. */
+typedef struct {
+    sankan_image *images;
+    size_t count, n_sent;
+} cli_attachments;
+
 /* One run of the program. main releases everything here. */
 typedef struct {
     cli_settings settings;
     sankan_model *model;
     sankan_engine *engine;
     cli_text input, constraint;
+    cli_attachments attachments;
     int32_t *tokens;
     size_t n_tokens;
     bool will_chat;
@@ -97,6 +105,9 @@ typedef enum {
     CLI_COMPLETIONS = 1 << 10,
     CLI_MANUAL = 1 << 11,
 } cli_command_id;
+
+/* The others neither fetch nor look for an mmproj file. */
+enum { CLI_SEERS = CLI_RUN | CLI_SERVE | CLI_INSPECT | CLI_TOKENIZE };
 
 typedef struct {
     const char *name;
@@ -135,6 +146,16 @@ int cli_start_evaluator(cli_session *session, sankan_engine_options options, siz
 
 /* The request that the options describe, still without a prompt. It borrows the settings. */
 sankan_request cli_make_request(const cli_settings *settings);
+
+/* ---- attachments.c ---- */
+
+int cli_attach(cli_session *session, const char *path);
+/* The same for a name as it is typed in a shell. */
+int cli_attach_typed(cli_session *session, const char *typed);
+void cli_drop_attachments(cli_attachments *attachments, size_t n_kept);
+
+/* A message's content: the images not yet sent, and then the text. NULL for want of memory. */
+json_object *cli_show_attachments(cli_attachments *attachments, const char *text);
 
 /* ---- input.c ---- */
 

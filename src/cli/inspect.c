@@ -49,6 +49,8 @@ static int print_json(const sankan_model_info *info, const sankan_plan *plan)
     cli_add_count(object, "max_context", info->max_context);
     cli_add_count(object, "hadamard_block", info->hadamard_block);
     cli_add(object, "has_draft_block", json_object_new_boolean(info->has_draft_block));
+    cli_add(object, "has_vision", json_object_new_boolean(info->has_vision));
+    cli_add_text(object, "mmproj", info->mmproj);
     cli_add(object, "has_chat_template", json_object_new_boolean(info->has_chat_template));
     cli_add(object, "thinking_sampling", sampling_json(&info->thinking_sampling));
     cli_add(object, "direct_sampling", sampling_json(&info->direct_sampling));
@@ -78,6 +80,12 @@ static void print_model(const sankan_model_info *info)
         printf("rotation      Hadamard blocks of %zu\n", info->hadamard_block);
     printf("vocabulary    %zu tokens, %s chat template\n", info->n_vocab,
            info->has_chat_template ? "with a" : "with no");
+    if (info->has_vision) {
+        const char *place = info->mmproj ? info->mmproj : "the model's own tower";
+        fputs("images        with ", stdout);
+        cli_write_untrusted(stdout, place, strlen(place));
+        putchar('\n');
+    }
     print_sampling("thinking", &info->thinking_sampling);
     print_sampling("not thinking", &info->direct_sampling);
 }

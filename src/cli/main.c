@@ -20,11 +20,14 @@ static int run_command(const cli_command *command, int n_arguments, char **argum
         cli_print_help(command);
         return 0;
     }
+    session.settings.model.no_mmproj |= !(command->id & (CLI_SEERS | CLI_PULL));
     int status = command->run(&session);
     sankan_engine_close(session.engine);
     sankan_model_close(session.model);
     free(session.input.data);
     free(session.constraint.data);
+    cli_drop_attachments(&session.attachments, 0);
+    free(session.attachments.images);
     free(session.tokens);
     return status;
 }

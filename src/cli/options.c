@@ -7,7 +7,6 @@
 
 #define UNNEEDED CLI_SERVE, .kind = CLI_IGNORED
 #define NO_DRAFTING UNNEEDED, .choices = "does nothing: this version does not draft"
-#define NO_IMAGES UNNEEDED, .choices = "does nothing: this version reads no images"
 
 enum {
     REPLIERS = CLI_RUN | CLI_SERVE,
@@ -16,6 +15,7 @@ enum {
     CHATTERS = REPLIERS | CLI_TOKENIZE,
     ALL = OPENERS | CLI_PULL | CLI_TEMPLATE | CLI_COMPLETIONS | CLI_MANUAL,
     MAX_TOKENS = 1 << 24,
+    MAX_IMAGE_TOKENS = 16384,
 };
 
 /* clang-format off */
@@ -47,6 +47,17 @@ const cli_option CLI_OPTIONS[] = {
      .help = "make the answer follow this grammar"},
     {{"--grammar-file"}, "FILE", CLI_RUN, CLI_WORD, FIELD(grammar_path),
      .help = "the same, from a file"},
+
+    {{"--image"}, "FILE", CLI_RUN, CLI_WORDS, FIELD(image_paths),
+     .help = "a JPEG, PNG or WebP image to ask about; may be repeated"},
+    {{"-mm", "--mmproj"}, "FILE", CLI_SEERS, CLI_WORD, FIELD(model.mmproj),
+     .help = "the vision tower (default: the model's own, or one beside it)"},
+    {{"--no-mmproj", "--no-mmproj-auto"}, NULL, CLI_SEERS | CLI_PULL, CLI_SWITCH,
+     FIELD(model.no_mmproj), .help = "read no images, and download no vision tower"},
+    {{"--image-min-tokens"}, "N", CLI_SEERS, CLI_NUMBER, FIELD(model.image_min_tokens),
+     "enlarge smaller images to this many tokens (default 64)", 1, MAX_IMAGE_TOKENS, "-1 "},
+    {{"--image-max-tokens"}, "N", CLI_SEERS, CLI_NUMBER, FIELD(model.image_max_tokens),
+     "shrink larger images to this many tokens (default 1024)", 1, MAX_IMAGE_TOKENS, "-1 "},
 
     {{"--reasoning-effort"}, "TIER", CHATTERS, CLI_WORD, FIELD(request.reasoning_effort),
      .help = "off, low, medium (default) or xhigh",
@@ -209,7 +220,7 @@ const cli_option CLI_OPTIONS[] = {
     {{"--jinja", "--no-mmap", "--mlock", "--no-warmup"}, NULL, LOADERS, .kind = CLI_IGNORED},
     {{"--metrics", "--slots", "--props", "--no-context-shift"}, NULL, UNNEEDED},
     {{"-cb", "--cont-batching", "--cache-idle-slots", "--cache-prompt"}, NULL, UNNEEDED},
-    {{"-kvu", "--kv-unified", "--no-mmproj"}, NULL, UNNEEDED},
+    {{"-kvu", "--kv-unified"}, NULL, UNNEEDED},
     {{"-tb", "--threads-batch", "--threads-http", "--webui-config-file"}, "X", UNNEEDED},
     {{"--cache-reuse", "--ctx-checkpoints", "-ctxcp"}, "N", UNNEEDED},
     {{"-fit", "--fit", "--kv-mean-center"}, "[X]", UNNEEDED},
@@ -217,8 +228,7 @@ const cli_option CLI_OPTIONS[] = {
     {{"-md", "--model-draft", "-ngld"}, "X", NO_DRAFTING},
     {{"-ctkd", "-ctvd"}, "TYPE", NO_DRAFTING},
     {{"--lm-head-draft"}, NULL, NO_DRAFTING},
-    {{"-mm", "--mmproj", "--image-max-tokens", "--image-min-tokens"}, "X", NO_IMAGES},
-    {{"--vision", "--no-mmproj-offload"}, NULL, NO_IMAGES},
+    {{"--vision", "--mmproj-auto", "--mmproj-offload", "--no-mmproj-offload"}, NULL, UNNEEDED},
     {.commands = 0},
 };
 
@@ -237,6 +247,8 @@ const char *const CLI_VARIABLES[][2] = {
     {"LLAMA_ARG_CACHE_TYPE_V", "-ctv"},
     {"LLAMA_ARG_CACHE_RAM", "--cache-ram"},
     {"LLAMA_ARG_MMPROJ", "--mmproj"},
+    {"LLAMA_ARG_IMAGE_MIN_TOKENS", "--image-min-tokens"},
+    {"LLAMA_ARG_IMAGE_MAX_TOKENS", "--image-max-tokens"},
     {"LLAMA_ARG_REASONING", "--reasoning"},
     {"LLAMA_ARG_THINK_BUDGET", "--reasoning-budget"},
     {"LLAMA_API_KEY", "--api-key"},

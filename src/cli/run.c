@@ -21,7 +21,7 @@ static int read_prompt(cli_session *session)
     cli_text *input = &session->input;
     if (s->input_path) {
         CLI_TRY(cli_read_text(s->input_path, input));
-    } else if (!s->prompt || is_input_piped()) {
+    } else if (!s->prompt || (is_input_piped() && !feof(stdin))) {
         if (!poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PATIENCE_MS))
             cli_log("waiting for standard input; add </dev/null if there is none");
         CLI_TRY(cli_read_text("-", input));
@@ -48,11 +48,13 @@ static int submit_prompt(cli_session *session, sankan_stream **stream)
     if (session->settings.raw) {
         request.text = session->input.data;
         request.text_size = session->input.size;
+        request.images = session->attachments.images;
+        request.n_images = session->attachments.count;
         return cli_result(session,
                           sankan_submit(session->engine, &request, stream, &session->error));
     }
     json_object *messages = cli_new_conversation(&session->settings);
-    int status = messages && cli_add_message(messages, "user", session->input.data)
+    int status = messages && cli_add_question(session, messages, session->input.data)
                      ? cli_submit_messages(session, request, messages, stream)
                      : cli_out_of_memory();
     json_object_put(messages);
@@ -102,6 +104,8 @@ int cli_run(cli_session *session)
     CLI_TRY(cli_check_text("-sys", s->system_prompt));
     CLI_TRY(read_constraint(session));
     CLI_TRY(cli_open_model(session));
+    for (size_t i = 0; i < s->image_paths.count; i++)
+        CLI_TRY(cli_attach(session, s->image_paths.values[i]));
     session->will_chat = !s->raw;
     return interactive ? cli_chat(session) : answer_once(session);
 }

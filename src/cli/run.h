@@ -17,8 +17,8 @@ int cli_show_reply(sankan_stream *stream, FILE *reasoning_file, cli_reply *reply
 
 /* ---- chat.c ---- */
 
-/* Returns false when out of memory. */
-bool cli_add_message(json_object *messages, const char *role, const char *content);
+/* With the images that have been attached since the last. Returns false when out of memory. */
+bool cli_add_question(cli_session *session, json_object *messages, const char *text);
 
 /* A conversation with just the system prompt, if there is one; or NULL. */
 json_object *cli_new_conversation(const cli_settings *settings);

@@ -26,7 +26,11 @@ static bool draw_download(void *bar, const char *file, uint64_t done, uint64_t t
 int cli_fetch(cli_session *session, const char *name, bool update, char **path)
 {
     cli_bar bar = {0};
-    sankan_status status = sankan_pull(name, update, draw_download, &bar, path, &session->error);
+    const sankan_model_options *model = &session->settings.model;
+    unsigned flags = (update ? SANKAN_PULL_UPDATE : 0) |
+                     (model->no_mmproj || model->mmproj ? SANKAN_PULL_NO_MMPROJ : 0);
+    sankan_status status =
+        sankan_pull_with(name, flags, draw_download, &bar, path, &session->error);
     cli_bar_clear(&bar);
     if (!status && *session->error.message) cli_log("%s", session->error.message);
     return cli_result(session, status);
@@ -45,9 +49,11 @@ int cli_open_model(cli_session *session)
     int status = s->template_path ? cli_read_text(s->template_path, &chat_template) : 0;
     if (!status && s->hub_name) status = cli_fetch(session, s->hub_name, false, &fetched);
     const char *path = fetched ? fetched : s->model_path ? s->model_path : s->argument;
+    sankan_model_options options = s->model;
+    options.chat_template = chat_template.data;
     if (!status)
         status = cli_result(
-            session, sankan_model_open(&session->model, path, chat_template.data, &session->error));
+            session, sankan_model_open_with(&session->model, path, &options, &session->error));
     sankan_free(fetched);
     free(chat_template.data);
     return status;
@@ -82,6 +88,7 @@ int cli_load_engine(cli_session *session)
     cli_log("%s %s (%s) on %s, context %zu, %s cache",
             info->family ? info->family : info->architecture, info->packing,
             cli_size(plan->weights_size).text, plan->devices, plan->context, plan->kv_type);
+    if (info->mmproj) cli_log("images are read with %s", info->mmproj);
     if (plan->notice[0]) cli_log("%s", plan->notice);
     if (session->will_chat && !info->has_chat_template)
         cli_log(

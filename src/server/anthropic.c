@@ -187,12 +187,26 @@ static void write_reference(sv_reply *r, sv_text *parts, json_object *block)
     sv_clear(&text);
 }
 
-/* What is not text goes on as it is, for the library to refuse or to put a notice for. */
+/* The library tells the format from the bytes, and refuses any URL but a data: one. */
+static void write_image(sv_reply *r, sv_text *parts, json_object *source)
+{
+    bool is_inline = sv_has_type(source, "base64");
+    sv_text url = sv_text_for(r->x);
+    if (is_inline) sv_append_string(&url, "data:;base64,");
+    sv_append_value(&url, sv_member(source, is_inline ? "data" : "url"));
+    sv_json(parts, "{'type':'image_url','image_url':{'url':%.*s}}", SV_SPAN(&url));
+    sv_clear(&url);
+}
+
+/* What is neither text nor an image goes on as it is, for the library to refuse or to put a notice
+ * for. */
 static void write_part(sv_reply *r, sv_text *parts, json_object *block)
 {
     json_object *source = sv_member(block, "source");
     if (sv_has_type(block, "tool_reference"))
         write_reference(r, parts, block);
+    else if (sv_has_type(block, "image"))
+        write_image(r, parts, source);
     else if (sv_has_type(block, "document") && sv_has_type(source, "text"))
         sv_json(parts, "%p", (void *)sv_member(source, "data"));
     else

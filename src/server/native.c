@@ -23,11 +23,12 @@ void sv_model(sv_exchange *x)
     sv_json(&x->out,
             "{'id':%s,'object':'model','created':%zu,'owned_by':'sankan','max_model_len':%zu,"
             "'status':{'value':%s},"
-            "'architecture':{'input_modalities':['text'],'output_modalities':['text']},"
+            "'architecture':{'input_modalities':[%-s],'output_modalities':['text']},"
             "'meta':{'n_ctx':%zu,'n_ctx_train':%zu,'n_vocab':%zu,'n_embd':%zu,'n_params':%zu,"
             "'size':%zu}}",
             server->options.alias, (size_t)server->started, server->plan->context,
-            server->phase == SV_LOADING ? "loading" : "loaded", server->plan->context,
+            server->phase == SV_LOADING ? "loading" : "loaded",
+            info->has_vision ? "\"text\",\"image\"" : "\"text\"", server->plan->context,
             info->max_context, info->n_vocab, info->width, (size_t)info->n_parameters,
             (size_t)info->file_size);
 }
@@ -80,14 +81,14 @@ void sv_props(sv_exchange *x)
     write_default_params(x, traits.reasoning);
     sv_json(&x->out,
             "},'total_slots':%zu,'model_alias':%s,'model_path':%s,"
-            "'modalities':{'vision':false,'audio':false},'build_info':'sankan %-s',"
+            "'modalities':{'vision':%i,'audio':false},'build_info':'sankan %-s',"
             "'chat_template':%s,'chat_template_caps':{'supports_system_role':true,"
             "'supports_tools':%i,'supports_tool_calls':%i,'supports_parallel_tool_calls':%i,"
             "'supports_thinking':%i,"
             "'supports_reasoning_effort':%i,'reasoning_effort_levels':[%-s]},'bos_token':",
             server->plan->n_streams, server->options.alias, server->options.model_path,
-            sankan_version(), info->chat_template ? info->chat_template : "", traits.tools,
-            traits.tools, traits.tools, traits.reasoning, traits.tiers,
+            info->has_vision, sankan_version(), info->chat_template ? info->chat_template : "",
+            traits.tools, traits.tools, traits.tools, traits.reasoning, traits.tiers,
             traits.tiers ? "\"low\",\"medium\",\"xhigh\"" : "");
     sv_write_detokenized(x, &info->bos_token, 1);
     sv_json(&x->out, "'eos_token':");

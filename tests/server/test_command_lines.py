@@ -25,12 +25,16 @@ def test_llama_server(launch, link, model):
         "-ctv q4_0 --jinja --metrics --no-mmap --mlock --fit off --cont-batching --no-warmup "
         "--cache-reuse 256 --cache-ram -1 --ctx-checkpoints 8 --cache-idle-slots --temp 0.6 "
         "--top-k 20 --reasoning-budget -1 --reasoning-format deepseek --reasoning-preserve "
-        "--spec-type draft-mtp --spec-draft-n-max 3 -ngld 99 --mmproj eyes.gguf -n -1 -fa"
+        "--spec-type draft-mtp --spec-draft-n-max 3 -ngld 99 --no-mmproj-offload -n -1 -fa"
     )
     server = launch(link("llama-server"), "-m", model, *shlex.split(line))
     assert describe(server) == ("tree", 32768, 2)
     assert server.ask("/props")["default_generation_settings"]["params"]["temperature"] == 0.6
-    for notice in ("--jinja is not needed", "--mmproj does nothing", "--spec-type does nothing"):
+    for notice in (
+        "--jinja is not needed",
+        "--no-mmproj-offload is not needed",
+        "--spec-type does nothing",
+    ):
         assert notice in server.log
 
 
