@@ -178,6 +178,12 @@ typedef struct {
     size_t cache_memory;
     const char *cache_dir; /* where they outlive the process; without it nothing is written */
     size_t cache_dir_size; /* bytes */
+
+    /* Drafting, which changes only the speed; see docs/drafting.md. */
+    const char *spec; /* "auto", "off", "lookup", "mtp", or a name from llama.cpp */
+    /* The most drafts for a reply in one step, up to 31. With "lookup" or "mtp", always so many. */
+    size_t draft_tokens;
+    const char *draft_model; /* a file with the MTP head to use in place of the model's own */
 } sankan_engine_options;
 
 /* What was chosen. Sizes are bytes, over all devices. */
@@ -192,6 +198,7 @@ typedef struct {
     size_t cache_size; /* when full */
     size_t token_size, slot_size;
     size_t cache_memory; /* on the host, beyond cache_size */
+    const char *spec;    /* how it drafts: "off", "lookup", or "mtp", which also uses lookup */
 } sankan_plan;
 
 typedef struct sankan_engine sankan_engine;
@@ -221,6 +228,8 @@ typedef struct {
     /* Totals. An image in a cached prefix is neither decoded nor encoded again. */
     uint64_t n_decoded_images, n_encoded_images;
     double image_seconds; /* in the vision tower */
+    /* Totals: drafts that steps verified, those that were kept, and replies' steps with any. */
+    uint64_t n_drafted, n_accepted, n_draft_rounds;
 } sankan_stats;
 
 /* Never waits for a step, or for loading. */
@@ -349,6 +358,8 @@ typedef struct {
 
     /* Wall time: waiting to start; then until the first token; then for the other tokens. */
     double queue_seconds, prompt_seconds, reply_seconds;
+
+    size_t n_drafted, n_accepted; /* drafts that were verified, and those that were kept */
 } sankan_finish;
 
 typedef enum {

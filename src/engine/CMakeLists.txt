@@ -3,11 +3,15 @@ target_sources(sankan_core PRIVATE
   cache.c
   cache_room.c
   describe.c
+  draft_budget.c
+  draft_settings.c
+  drafter.c
   encoder.c
   engine.c
   image_rows.c
   job.c
   logprobs.c
+  lookup.c
   measure.c
   open_model.c
   pace.c

@@ -147,6 +147,21 @@ void sk_cache_reserve(sk_cache *cache, sk_sequence *sequence, size_t end)
     }
 }
 
+/* Last first, so that the pages which most prefixes share are the last to be spilled. */
+static void release_pages(sk_cache *cache, sk_sequence *sequence, size_t n_left)
+{
+    while (sequence->n_pages > n_left) {
+        sk_page *page = sequence->owned[--sequence->n_pages];
+        sk_page_stop_using(cache, page);
+        sk_page_disown(cache, page);
+    }
+}
+
+void sk_cache_trim(sk_cache *cache, sk_sequence *sequence)
+{
+    release_pages(cache, sequence, sk_pages_for(sequence->length));
+}
+
 /* ---- Keeping ---- */
 
 /* The conversation has moved on from its earlier turns, and from the replies to them. */
@@ -209,12 +224,7 @@ void sk_cache_close(sk_cache *cache, sk_sequence *sequence, const int32_t *token
     bool holds_state = prefix && !cache->rewindable;
     if (holds_state) prefix->holder = sequence;
     sequence->use = holds_state ? SK_SLOT_KEPT : SK_SLOT_FREE;
-    /* Last first, so that the pages which most prefixes share are the last to be spilled. */
-    while (sequence->n_pages) {
-        sk_page *page = sequence->owned[--sequence->n_pages];
-        sk_page_stop_using(cache, page);
-        sk_page_disown(cache, page);
-    }
+    release_pages(cache, sequence, 0);
 }
 
 /* ---- What is kept ---- */

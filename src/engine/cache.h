@@ -91,6 +91,9 @@ sk_sequence *sk_cache_open_pages(sk_cache *cache, const int32_t *tokens, size_t 
 /* Gives the sequence pages for its positions up to `end`. */
 void sk_cache_reserve(sk_cache *cache, sk_sequence *sequence, size_t end);
 
+/* Takes back the pages past the sequence's length. */
+void sk_cache_trim(sk_cache *cache, sk_sequence *sequence);
+
 /* Keeps a copy of the sequence as it is now, unless all else that is kept is worth more. */
 void sk_cache_checkpoint(sk_cache *cache, const sk_sequence *sequence, const int32_t *tokens,
                          sk_keep reason);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "engine/draft_budget.h"
 #include "engine/scheduler.h"
 
 enum { LEAST_CHOSEN_SLOTS = 3, MAX_STREAMS = 1024 };
@@ -37,9 +38,10 @@ static sankan_status rank_kv_type(const char *name, size_t *rank, sankan_error *
 static void publish_plan(sankan_engine *engine, const char *kv_type, size_t n_streams)
 {
     const sk_model_plan *plan = sk_model_get_plan(engine->model);
+    const sk_draft_settings *drafting = &engine->drafting;
     engine->plan = (sankan_plan){
         .devices = plan->devices,
-        .notice = plan->notice,
+        .notice = plan->notice[0] ? plan->notice : drafting->notice.message,
         .kv_type = kv_type,
         .context = plan->n_positions,
         .n_streams = sk_min(n_streams, plan->n_outputs),
@@ -53,7 +55,29 @@ static void publish_plan(sankan_engine *engine, const char *kv_type, size_t n_st
         .token_size = plan->position_size,
         .slot_size = plan->slot_size,
         .cache_memory = plan->spill_size,
+        .spec = drafting->head ? "mtp"
+                : drafting->on ? "lookup"
+                               : "off",
     };
+}
+
+/* Drafting that nobody asked for gives way when memory is short: first the head, then lookup. */
+static sankan_status create_model(sankan_engine *engine, sk_model_options options,
+                                  sankan_error *err)
+{
+    sk_draft_settings *drafting = &engine->drafting;
+    for (;;) {
+        options.n_draft_rows = drafting->on ? SK_MAX_DRAFTS : 0;
+        options.draft_block = drafting->head;
+        SK_TRY(sk_model_create(&engine->model, &engine->checkpoint, &options, err));
+        if (sk_model_fits(engine->model) || !drafting->on || !drafting->chosen) return SANKAN_OK;
+        sk_model_destroy(engine->model);
+        engine->model = NULL;
+        drafting->on = drafting->head != NULL;
+        drafting->head = NULL;
+        sk_error_set(&drafting->notice, "there is no memory to spare for %s",
+                     drafting->on ? "the draft head" : "drafting");
+    }
 }
 
 static sankan_status make_plan(sankan_engine *engine, const sankan_engine_options *options,
@@ -68,8 +92,9 @@ static sankan_status make_plan(sankan_engine *engine, const sankan_engine_option
                        MAX_STREAMS);
 
     engine->checkpoint = *engine->source->checkpoint;
-    if (options->n_layers && options->n_layers < engine->checkpoint.shape.n_layers)
-        engine->checkpoint.shape.n_layers = options->n_layers;
+    bool whole = !options->n_layers || options->n_layers >= engine->checkpoint.shape.n_layers;
+    SK_TRY(sk_draft_settings_read(&engine->drafting, options, &engine->checkpoint, whole, err));
+    if (!whole) engine->checkpoint.shape.n_layers = options->n_layers;
     sk_model_options chosen = {
         .device = options->device,
         .cpu_tier = options->cpu_tier,
@@ -87,7 +112,7 @@ static sankan_status make_plan(sankan_engine *engine, const sankan_engine_option
         .n_rows = options->n_rows,
         .n_outputs = sk_max(options->n_outputs, n_streams),
     };
-    SK_TRY(sk_model_create(&engine->model, &engine->checkpoint, &chosen, err));
+    SK_TRY(create_model(engine, chosen, err));
     publish_plan(engine, KV_TYPES[rank].names[0], n_streams);
     if (!options->cache_dir) return SANKAN_OK;
     return sk_store_create(&engine->store, options->cache_dir, options->cache_dir_size, err);
@@ -185,6 +210,7 @@ void sankan_engine_close(sankan_engine *engine)
     sk_step_free(&engine->step);
     sk_cache_free(&engine->cache);
     sk_model_destroy(engine->model);
+    sk_checkpoint_close(engine->drafting.head_file);
     sankan_model_close(engine->source);
     pthread_mutex_destroy(&engine->device_lock);
     pthread_mutex_destroy(&engine->identity_lock);

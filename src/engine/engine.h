@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "engine/draft_settings.h"
 #include "engine/encoder.h"
 #include "engine/open_model.h"
 #include "engine/step.h"
@@ -12,6 +13,7 @@ struct sankan_engine {
     sankan_model *source;
     sk_checkpoint checkpoint; /* a view of the source's, perhaps with fewer layers */
     sankan_plan plan;
+    sk_draft_settings drafting;
 
     /* Held by whoever runs steps: the scheduler while it has work, or a measurement. */
     pthread_mutex_t device_lock;

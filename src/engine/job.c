@@ -193,6 +193,7 @@ void sk_job_destroy(sk_job *job)
     if (job->stream) send_finish(job);
     if (job->parser) sk_reply_destroy(job->parser);
     sk_matcher_destroy(job->matcher);
+    sk_lookup_destroy(job->drafts.lookup);
     json_object_put(job->tools);
     free(job->reasoning.message.ids);
     free(job->reasoning.close.ids);

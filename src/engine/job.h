@@ -4,6 +4,8 @@
 
 #include "engine/image_rows.h"
 #include "engine/logprobs.h"
+#include "engine/lookup.h"
+#include "engine/odds.h"
 #include "engine/open_model.h"
 #include "engine/sampler.h"
 #include "engine/step.h"
@@ -20,6 +22,20 @@ typedef struct {
     size_t n_overdue;             /* tokens spent since, on finishing a character */
     bool reopened_turn;           /* the model once tried to end its turn while reasoning */
 } sk_reasoning_limits;
+
+/* How the MTP head has done lately. */
+typedef struct {
+    sk_odds odds;
+    size_t n_misses; /* rounds in a row with nothing kept */
+    size_t n_idle;   /* steps since the last round */
+} sk_head_record;
+
+typedef struct {
+    sk_lookup *lookup; /* NULL when the engine does not draft */
+    sk_head_record head;
+    size_t count; /* in the step; they follow the job's own tokens */
+    bool from_head;
+} sk_job_drafts;
 
 typedef struct sk_job {
     const sk_vocabulary *vocabulary;
@@ -59,6 +75,7 @@ typedef struct sk_job {
     sk_image *awaited;     /* an image that its next step needs, until that is encoded */
     size_t n_rows;         /* in the step */
     size_t output;         /* in the step, or SIZE_MAX */
+    sk_job_drafts drafts;
 } sk_job;
 
 /* In a list of jobs, those that run come before those that wait. */

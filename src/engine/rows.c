@@ -16,10 +16,11 @@ static size_t rows_left(const sk_job *job)
 static void add_rows(sk_step *step, sk_job *job, size_t n_rows)
 {
     bool needs_logits = n_rows == rows_left(job);
-    job->n_rows = n_rows;
+    job->n_rows = n_rows + job->drafts.count;
     job->output = needs_logits ? step->batch.n_outputs : SIZE_MAX;
-    sk_step_add(step, job->sequence, job->tokens + job->sequence->length, n_rows,
-                sk_job_prompt_left(job), needs_logits);
+    sk_step_add(step, job->sequence, job->tokens + job->sequence->length, job->n_rows,
+                sk_job_prompt_left(job), needs_logits + job->drafts.count);
+    if (job->drafts.count) sk_step_mark_tentative(step);
 }
 
 /* Shortest first, so that a long prompt does not hold up a short one. */

@@ -168,15 +168,13 @@ static size_t certain_nucleus(const sankan_sampling *s, const sk_candidate *pool
     return total_mass(pool, kept, highest) >= s->top_p * most ? kept : 0;
 }
 
-int32_t sk_sample_candidates(const sk_sampler *sampler, sk_sampler_space *space,
-                             const int32_t *history, size_t n_history,
-                             const sk_candidate *candidates, size_t n_candidates,
-                             const bool *allowed)
+/* Fills the pool with the allowed candidates, adjusted and in order. Returns how many. */
+static size_t rank_candidates(const sk_sampler *sampler, sk_sampler_space *space,
+                              const int32_t *history, size_t n_history,
+                              const sk_candidate *candidates, size_t n_candidates,
+                              const bool *allowed)
 {
     const sankan_sampling *s = &sampler->settings;
-    size_t k = top_k(s);
-    if (!n_candidates || k > n_candidates || !sk_sampler_n_candidates(sampler)) return SK_NO_TOKEN;
-
     sk_candidate *pool = space->pool;
     mark(sampler, space, history, n_history, true);
     size_t n = 0;
@@ -188,7 +186,30 @@ int32_t sk_sample_candidates(const sk_sampler *sampler, sk_sampler_space *space,
         pool[at] = c;
     }
     mark(sampler, space, history, n_history, false);
+    return n;
+}
 
+int32_t sk_sample_guess(const sk_sampler *sampler, sk_sampler_space *space, const int32_t *history,
+                        size_t n_history, const sk_candidate *candidates, size_t n_candidates)
+{
+    size_t n = rank_candidates(sampler, space, history, n_history, candidates, n_candidates, NULL);
+    if (!n || space->pool[0].logit == -INFINITY) return SK_NO_TOKEN;
+    size_t k = top_k(&sampler->settings);
+    return draw_from_top(sampler, n_history, space->pool, k ? sk_min(k, n) : n);
+}
+
+int32_t sk_sample_candidates(const sk_sampler *sampler, sk_sampler_space *space,
+                             const int32_t *history, size_t n_history,
+                             const sk_candidate *candidates, size_t n_candidates,
+                             const bool *allowed)
+{
+    const sankan_sampling *s = &sampler->settings;
+    size_t k = top_k(s);
+    if (!n_candidates || k > n_candidates || !sk_sampler_n_candidates(sampler)) return SK_NO_TOKEN;
+
+    const sk_candidate *pool = space->pool;
+    size_t n =
+        rank_candidates(sampler, space, history, n_history, candidates, n_candidates, allowed);
     /* Adjustments only lower logits here, so every unseen token still ranks after the last seen. */
     sk_candidate last = candidates[n_candidates - 1];
     while (n && ranks_before(last, pool[n - 1])) n--;

@@ -37,6 +37,10 @@ int32_t sk_sample_candidates(const sk_sampler *sampler, sk_sampler_space *space,
                              const sk_candidate *candidates, size_t n_candidates,
                              const bool *allowed);
 
+/* The pick if there were no tokens but the candidates; SK_NO_TOKEN when all of them are banned. */
+int32_t sk_sample_guess(const sk_sampler *sampler, sk_sampler_space *space, const int32_t *history,
+                        size_t n_history, const sk_candidate *candidates, size_t n_candidates);
+
 /* The logits are finite. `mask` has a bit for each token that is allowed, or is NULL for all.
  * Gives SK_NO_TOKEN only when every token is banned. */
 int32_t sk_sample_logits(const sk_sampler *sampler, sk_sampler_space *space, const int32_t *history,

@@ -1,11 +1,12 @@
 /* Continuous batching. Every step gives each reply its next token, and spends the rows left over on
- * prompts. A job is only its tokens, so one that must give up its pages can be run again later with
- * the same result. */
+ * prompts, or else on drafts. A job is only its tokens, so one that must give up its pages can be
+ * run again later with the same result. */
 #include "engine/scheduler.h"
 
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "engine/drafter.h"
 #include "engine/reuse.h"
 #include "engine/rows.h"
 #include "engine/stream.h"
@@ -26,6 +27,7 @@ struct sk_scheduler {
     sk_job *jobs; /* oldest first */
     sk_pace pace;
     sk_sampler_space space;
+    sk_drafter drafter;
     sankan_stats stats;
 };
 
@@ -125,10 +127,8 @@ static void count_step(sk_scheduler *s, double seconds)
     s->stats.reply_seconds += seconds * (1 - share);
 }
 
-static void advance(sk_scheduler *s, sk_job *job)
+static void take_token(sk_scheduler *s, sk_job *job)
 {
-    sk_job_report_progress(job);
-    if (job->output == SIZE_MAX) return;
     if (job->n_tokens == job->max_length) {
         sk_job_end(job, job->at_max_length);
         return;
@@ -142,6 +142,35 @@ static void advance(sk_scheduler *s, sk_job *job)
     else
         sk_job_accept(job, &picked);
     s->stats.n_reply_tokens += job->n_tokens - n_tokens;
+}
+
+/* Samples each row as a step of its own would have, while the rows are what sampling made. */
+static void verify_drafts(sk_scheduler *s, sk_job *job)
+{
+    size_t n_drafts = job->drafts.count, n_kept = 0;
+    for (;; n_kept++, job->output++) {
+        size_t at = job->n_tokens;
+        int32_t draft = n_kept < n_drafts ? job->tokens[at] : SK_NO_TOKEN;
+        take_token(s, job);
+        if (job->ended || job->n_tokens != at + 1 || job->tokens[at] != draft) break;
+    }
+    job->n_rows -= n_drafts - n_kept;
+    job->sequence->length -= n_drafts - n_kept;
+    sk_drafter_judge(&s->drafter, job, n_kept);
+    job->finish.n_drafted += n_drafts;
+    job->finish.n_accepted += n_kept;
+    s->stats.n_drafted += n_drafts;
+    s->stats.n_accepted += n_kept;
+    s->stats.n_draft_rounds++;
+}
+
+static void advance(sk_scheduler *s, sk_job *job)
+{
+    sk_job_report_progress(job);
+    if (job->drafts.count)
+        verify_drafts(s, job);
+    else if (job->output != SIZE_MAX)
+        take_token(s, job);
 }
 
 /* Requests that arrive together with the same start compute it once. */
@@ -161,19 +190,25 @@ static void keep_checkpoints(sk_scheduler *s)
 static void run_step(sk_scheduler *s)
 {
     sk_step *step = &s->engine->step;
+    double drafting_start = sk_now();
+    sk_drafter_propose(&s->drafter, s->jobs);
     sk_shares shares = sk_share_rows(s->engine, s->jobs, &s->pace);
     if (!step->batch.n_rows) return;
     double start = sk_now();
     sankan_error error;
     sankan_status status = sk_step_run(step, shares.n_candidates, &error);
-    SK_EACH_RUNNING (job, s->jobs) {
-        if (job->n_rows && status) sk_job_fail(job, status, &error);
-        if (job->n_rows && !status) advance(s, job);
-    }
+    SK_EACH_RUNNING (job, status ? NULL : s->jobs)
+        if (job->n_rows) advance(s, job);
+    if (!status) status = sk_step_commit(step, &error);
+    SK_EACH_RUNNING (job, status ? s->jobs : NULL)
+        if (job->n_rows) sk_job_fail(job, status, &error);
     if (status) return;
-    double seconds = sk_now() - start;
-    count_step(s, seconds);
-    if (shares.paced) sk_pace_record(&s->pace, step->batch.n_rows - shares.n_replies, seconds);
+
+    double end = sk_now();
+    count_step(s, end - drafting_start);
+    sk_drafter_time(&s->drafter, step->batch.n_rows, end - start);
+    size_t n_extra = step->batch.pass == SK_PASS_VERIFY ? 0 : step->batch.n_rows - shares.n_replies;
+    if (shares.paced) sk_pace_record(&s->pace, n_extra, end - start);
     keep_checkpoints(s);
 }
 
@@ -244,6 +279,7 @@ sankan_status sk_scheduler_create(sankan_engine *engine, sankan_error *err)
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .wake = PTHREAD_COND_INITIALIZER,
                         .inbox_end = &s->inbox};
+    sk_drafter_init(&s->drafter, &engine->drafting, &engine->cache, &s->space);
     sankan_status status = sk_sampler_space_init(&s->space, engine->checkpoint.shape.n_vocab, err);
     if (!status && pthread_create(&s->thread, NULL, schedule, s))
         status = sk_fail(err, SANKAN_E_MEMORY, "cannot start a thread");
@@ -280,6 +316,15 @@ sankan_status sankan_submit(sankan_engine *engine, const sankan_request *request
 {
     sk_job *job;
     SK_TRY(sk_job_create(&job, engine->source, request, engine->plan.context, err));
+    sankan_status status = engine->drafting.on
+                               ? sk_lookup_create(&job->drafts.lookup, job->tokenizer, job->tokens,
+                                                  job->n_tokens, job->max_length, err)
+                               : SANKAN_OK;
+    if (status) {
+        sankan_stream_close(job->stream);
+        sk_job_destroy(job);
+        return status;
+    }
     *stream = job->stream;
     sk_scheduler *s = engine->scheduler;
     pthread_mutex_lock(&s->lock);

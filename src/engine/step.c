@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "engine/image_rows.h"
+#include "model/drafting.h"
 
 sankan_status sk_step_init(sk_step *step, sk_cache *cache, size_t n_vocab, sankan_error *err)
 {
@@ -14,12 +15,13 @@ sankan_status sk_step_init(sk_step *step, sk_cache *cache, size_t n_vocab, sanka
         .sequences = calloc(plan->n_slots, sizeof *step->sequences),
         .rows = calloc(plan->n_rows, sizeof *step->rows),
         .output_rows = calloc(plan->n_outputs, sizeof *step->output_rows),
+        .n_kept = calloc(plan->n_slots, sizeof *step->n_kept),
         .candidates = calloc(plan->n_outputs * SK_MAX_CANDIDATES, sizeof *step->candidates),
         .logits = calloc(n_vocab, sizeof *step->logits),
         .n_vocab = n_vocab,
     };
     bool whole = step->segments && step->sequences && step->rows && step->output_rows &&
-                 step->candidates && step->logits;
+                 step->n_kept && step->candidates && step->logits;
     return whole ? SANKAN_OK : sk_out_of_memory(err);
 }
 
@@ -29,6 +31,7 @@ void sk_step_free(sk_step *step)
     free(step->sequences);
     free(step->rows);
     free(step->output_rows);
+    free(step->n_kept);
     free(step->candidates);
     free(step->logits);
 }
@@ -66,6 +69,12 @@ void sk_step_add(sk_step *step, sk_sequence *sequence, const int32_t *tokens, si
     }
 }
 
+void sk_step_mark_tentative(sk_step *step)
+{
+    step->segments[step->batch.n_segments - 1].tentative = true;
+    step->batch.pass = SK_PASS_VERIFY;
+}
+
 sankan_status sk_step_run(sk_step *step, size_t n_candidates, sankan_error *err)
 {
     sk_batch *batch = &step->batch;
@@ -74,6 +83,15 @@ sankan_status sk_step_run(sk_step *step, size_t n_candidates, sankan_error *err)
     for (size_t i = 0; i < batch->n_segments; i++)
         step->sequences[i]->length += step->segments[i].n_rows;
     return SANKAN_OK;
+}
+
+sankan_status sk_step_commit(sk_step *step, sankan_error *err)
+{
+    for (size_t i = 0; i < step->batch.n_segments; i++) {
+        step->n_kept[i] = step->sequences[i]->length - step->segments[i].length;
+        sk_cache_trim(step->cache, step->sequences[i]);
+    }
+    return sk_model_commit(step->cache->model, &step->batch, step->rows, step->n_kept, err);
 }
 
 static sankan_status not_finite(sankan_error *err)

@@ -10,6 +10,7 @@ typedef struct {
     sk_sequence **sequences; /* of each segment */
     sk_row *rows;
     int32_t *output_rows;
+    size_t *n_kept;
     sk_candidate *candidates; /* after a run: batch.n_candidates for each output */
     float *logits;            /* one output's */
     size_t n_vocab;
@@ -29,8 +30,15 @@ void sk_step_begin(sk_step *step);
 void sk_step_add(sk_step *step, sk_sequence *sequence, const int32_t *tokens, size_t n_tokens,
                  bool prompt, size_t n_outputs);
 
+/* The tokens that were added last end in drafts. */
+void sk_step_mark_tentative(sk_step *step);
+
 /* On success the sequences have grown. */
 sankan_status sk_step_run(sk_step *step, size_t n_candidates, sankan_error *err);
+
+/* Ends a step of sequences that may draft, once the lengths of those that did have been cut back
+ * to the rows that they keep. The step's logits are lost. */
+sankan_status sk_step_commit(sk_step *step, sankan_error *err);
 
 /* These two fail when the output is not finite. The second fills step->logits. */
 sankan_status sk_step_get_candidates(const sk_step *step, size_t output,

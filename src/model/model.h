@@ -49,6 +49,8 @@ sankan_status sk_model_create(sk_model **model, const sk_checkpoint *checkpoint,
 void sk_model_destroy(sk_model *model);
 const sk_model_plan *sk_model_get_plan(const sk_model *model);
 
+bool sk_model_fits(const sk_model *model);
+
 /* Fails at once when the plan does not fit in memory. `progress`, if given, hears the share done
  * and returns false to cancel. */
 sankan_status sk_model_load(sk_model *model, bool (*progress)(void *context, double share),

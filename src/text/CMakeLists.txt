@@ -2,6 +2,7 @@ target_sources(sankan_core PRIVATE tokenizer.c tokenizer_bpe.c tokenizer_normali
 sankan_link_packages(sankan_core libpcre2-8 libutf8proc libxxhash)
 
 target_sources(sankan_core PRIVATE
+  listings.c
   prompt.c
   prompt_chat.c
   prompt_checkpoints.c

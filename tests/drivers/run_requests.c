@@ -116,6 +116,9 @@ static void record_stats(json_object *result, sankan_stats stats)
     add_number(result, "n_cached_tokens", stats.n_cached_tokens);
     add_number(result, "n_reply_tokens", stats.n_reply_tokens);
     add_number(result, "n_steps", stats.n_steps);
+    add_number(result, "n_drafted", stats.n_drafted);
+    add_number(result, "n_accepted", stats.n_accepted);
+    add_number(result, "n_draft_rounds", stats.n_draft_rounds);
 }
 
 /* False if the client has a request instead. */
@@ -154,6 +157,8 @@ static void record_finish(json_object *result, const sankan_finish *finish)
     add_number(result, "n_prompt", finish->n_prompt);
     add_number(result, "n_cached", finish->n_cached);
     add_number(result, "n_reasoning", finish->n_reasoning);
+    add_number(result, "n_drafted", finish->n_drafted);
+    add_number(result, "n_accepted", finish->n_accepted);
     add_number(result, "budget_exhausted", finish->budget_exhausted);
     json_object_object_add(result, "queue_seconds", json_object_new_double(finish->queue_seconds));
 }
@@ -227,6 +232,9 @@ static sankan_engine *start_engine(json_object *input)
         .cache_memory = (size_t)integer(o, "cache_memory", 0),
         .cache_dir = text(o, "cache_dir"),
         .cache_dir_size = (size_t)integer(o, "cache_dir_size", 0),
+        .spec = text(o, "spec"),
+        .draft_tokens = (size_t)integer(o, "draft_tokens", 0),
+        .draft_model = text(o, "draft_model"),
     };
     sankan_model *model;
     sankan_engine *engine;
