@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 from engine_models import DENSE, HYBRID
+from synth.tower import write_tower
+from tiny_towers import SHAPES
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SANKAN_BUILD", ROOT / "build")).resolve()
@@ -86,6 +88,14 @@ def run_rounds(driver):
 @pytest.fixture(scope="session")
 def hybrid(make_model):
     return make_model(*HYBRID)
+
+
+@pytest.fixture(scope="session")
+def mmproj(tmp_path_factory):
+    """A vision tower for `hybrid`, in a folder of its own so that it is used only where named."""
+    path = tmp_path_factory.mktemp("towers") / "mmproj.gguf"
+    write_tower(path, SHAPES["tiny"], "F32")
+    return path
 
 
 @pytest.fixture(scope="session", params=[HYBRID, DENSE], ids=["hybrid", "dense"])

@@ -13,7 +13,7 @@ PAGE_SIZE = 4
 
 
 def is_large(path):
-    return path.endswith((".gguf", ".safetensors"))
+    return path.endswith((".gguf", ".safetensors")) or ".ninfer" in path
 
 
 def sha256(data):

@@ -158,7 +158,8 @@ NAMES = """
 @pytest.mark.parametrize(
     ("tag", "expected"),
     [
-        ("", "B-PTQ1_0.gguf"),
+        ("", "B-PTQ1_0-mtp.gguf"),
+        (":PTQ1_0", "B-PTQ1_0.gguf"),
         (":pq2_0", "B-PQ2_0.gguf"),
         (":Q2_0", "B-Q2_0-fork.gguf"),
         (":Q2_0_g64", "B-Q2_0_g64.gguf"),
@@ -169,7 +170,66 @@ NAMES = """
 )
 def test_tags(hub, pull, tag, expected):
     hub.files = {name: name.encode() for name in NAMES}
-    assert files_in(pull(REPO + tag).parent) == {expected: expected.encode()}
+    path = pull(REPO + tag)
+    assert path.name == expected
+    assert files_in(path.parent) == {n: n.encode() for n in (expected, "B-mmproj-BF16.gguf")}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "B-PQ2_0-MTP-Q8_0.gguf B-PTQ1_0.gguf B-PQ2_0.gguf",
+        "B-PTQ1_0.gguf B-F16-MTP-Q4_0.gguf mtp-B-PTQ1_0.gguf",
+        "B-Q8_0.gguf B-F16-MTP-Q8_0.gguf",
+        "B-MTP-Q8_0.gguf B-Q8_0.gguf",
+        "B-F16.gguf B-PTQ1_0.ninfer",
+        "B-PTQ1_0.ninfer B-PQ2_0.ninfer B.ninfer.json",
+    ],
+)
+def test_the_first_of_these_is_the_default(hub, pull, names):
+    hub.files = {name: name.encode() for name in names.split()}
+    assert pull().name == names.split()[0]
+
+
+def test_a_cached_file_without_a_head_stays_the_default(hub, pull):
+    hub.files = {name: name.encode() for name in NAMES}
+    path = pull(f"{REPO}:PTQ1_0")
+    assert pull() == path
+    assert not path.with_name("B-PTQ1_0-mtp.gguf").exists()
+
+
+def test_the_mmproj_comes_too_unless_refused(sankan, hub, pull):
+    towers = "Bonsai-mmproj-BF16.gguf Bonsai-mmproj-Q8_0.gguf Oak-mmproj-Q8_0.gguf Oak-F16.gguf"
+    hub.files |= {name: name.encode() for name in towers.split()}
+    folder = Path(sankan("pull", REPO, "--no-mmproj").stdout.decode().strip()).parent
+    assert set(files_in(folder)) == {MODEL}
+    assert set(files_in(pull().parent)) == {MODEL, "Bonsai-mmproj-Q8_0.gguf"}
+
+
+def test_hf_finds_the_mmproj_above_the_models_folder(sankan, hub, hybrid, mmproj):
+    hub.files = {f"small/{MODEL}": hybrid.read_bytes(), "mmproj-F16.gguf": mmproj.read_bytes()}
+    info = json.loads(sankan("inspect", "-hf", REPO, "--json").stdout)
+    assert Path(info["mmproj"]).name == "mmproj-F16.gguf"
+
+
+def test_an_mlx_pack_comes_without_its_code(hub, pull):
+    names = "model.safetensors hadamard.json preprocessor_config.json chat_template.jinja"
+    needed = COMPANIONS | {name: name.encode() for name in names.split()}
+    hub.files = needed | {"runtime/runtime.py": b"import os", "model.py": b"import os"}
+    hub.files["model.safetensors.index.json"] = b'{"weight_map": {"a": "gone.safetensors"}}'
+    assert files_in(pull()) == needed
+
+
+@pytest.mark.parametrize("tag", ["ninfer", "dflash2", "B-dflash2.ninfer"])
+def test_a_ninfer_file_comes_with_its_parts(hub, pull, refusal, tag):
+    needed = {f"B-dflash2.ninfer{end}": end.encode() + b"!" for end in ("", ".part-0001")}
+    hub.files |= needed | {"B-dflash2-b.ninfer.part-0001": b"x", "B-dflash2.ninfer.json": b"y"}
+    hub.storage_faults = [cut_at(None), failing(404)]
+    refusal(f"{REPO}:{tag}")
+    assert "not in the cache" in refusal(f"{REPO}:{tag}", HF_HUB_OFFLINE="1")
+    path = pull(f"{REPO}:{tag}")
+    assert (path.name, files_in(path.parent)) == ("B-dflash2.ninfer", needed)
+    assert pull(f"{REPO}:{tag}", HF_HUB_OFFLINE="1") == path
 
 
 @pytest.mark.parametrize("tag", ["BF16", "Q4_0", "Q2", "../x.gguf"])
@@ -211,7 +271,7 @@ def test_safetensors_brings_only_what_is_needed(hub, pull, refusal):
 
 def test_a_repository_without_a_model(hub, refusal):
     del hub.files[MODEL]
-    assert "no GGUF or safetensors" in refusal()
+    assert "no GGUF, safetensors or .ninfer" in refusal()
 
 
 def test_broken_connections_resume(hub, pull):

@@ -26,8 +26,10 @@ sankan_status sankan_pull(const char *name, bool update, sankan_progress *progre
 sankan_status sankan_pull_with(const char *name, unsigned flags, sankan_progress *progress,
                                void *context, char **path, sankan_error *err)
 {
-    sk_hub_options options = {
-        .update = flags & SANKAN_PULL_UPDATE, .progress = progress, .context = context};
+    sk_hub_options options = {.update = flags & SANKAN_PULL_UPDATE,
+                              .no_mmproj = flags & SANKAN_PULL_NO_MMPROJ,
+                              .progress = progress,
+                              .context = context};
     return sk_hub_fetch(name, &options, path, err);
 }
 

@@ -7,14 +7,19 @@
 #define WEIGHTS "model.safetensors"
 #define WEIGHTS_INDEX "model.safetensors.index.json"
 
-/* What a safetensors model needs beside its weights. */
+/* What a safetensors model or an MLX pack needs beside its weights. A pack's code is not among
+ * them. */
 static const struct {
     const char *path;
     bool optional;
 } companions[] = {
-    {"config.json", false},           {"tokenizer.json", false},
-    {"tokenizer_config.json", false}, {"generation_config.json", true},
+    {"config.json", false},
+    {"tokenizer.json", false},
+    {"tokenizer_config.json", false},
+    {"generation_config.json", true},
     {"chat_template.jinja", true},
+    {"hadamard.json", true},
+    {"preprocessor_config.json", true},
 };
 
 static sankan_status obtain(sk_hub *hub, const sk_hub_listing *listing, const char *path)
@@ -26,14 +31,30 @@ static sankan_status obtain(sk_hub *hub, const sk_hub_listing *listing, const ch
     return listing->cached ? SANKAN_OK : sk_hub_store(hub, listing, file);
 }
 
-static sankan_status obtain_parts(sk_hub *hub, const sk_hub_listing *listing, const char *first)
+/* In every container the weights come last, so a snapshot that has them all has everything. */
+
+static sankan_status obtain_gguf(sk_hub *hub, const sk_hub_listing *listing, const char *first)
 {
+    const char *mmproj = NULL;
+    if (!hub->options.no_mmproj && sk_hub_is_model(first))
+        SK_TRY(sk_hub_choose_mmproj(hub, listing, first, &mmproj));
+    if (mmproj) SK_TRY(obtain(hub, listing, mmproj));
     for (size_t number = 1; number <= sk_hub_count_parts(first); number++) {
         char path[SK_HUB_MAX_PATH + 1];
         sk_hub_part_path(first, number, path);
         SK_TRY(obtain(hub, listing, path));
     }
     return SANKAN_OK;
+}
+
+static sankan_status obtain_ninfer(sk_hub *hub, const sk_hub_listing *listing, const char *first)
+{
+    static const char PART[] = ".part-";
+    const sk_hub_file *file;
+    for (size_t i = 0, size = strlen(first); (file = sk_hub_listing_at(listing, i)); i++)
+        if (!strncmp(file->path, first, size) && !strncmp(file->path + size, PART, strlen(PART)))
+            SK_TRY(obtain(hub, listing, file->path));
+    return obtain(hub, listing, first);
 }
 
 static sankan_status obtain_shards(sk_hub *hub, const sk_hub_listing *listing, json_object *index)
@@ -56,13 +77,13 @@ static sankan_status obtain_shards(sk_hub *hub, const sk_hub_listing *listing, j
     return status;
 }
 
-/* The weights come last, so a snapshot that has them all has everything. */
 static sankan_status obtain_safetensors(sk_hub *hub, const sk_hub_listing *listing)
 {
     for (size_t i = 0; i < SK_COUNT(companions); i++)
         if (!companions[i].optional || sk_hub_listing_find(listing, companions[i].path))
             SK_TRY(obtain(hub, listing, companions[i].path));
-    if (!sk_hub_listing_find(listing, WEIGHTS_INDEX)) return obtain(hub, listing, WEIGHTS);
+    /* MLX packs often keep the index of the model that they were made from. */
+    if (sk_hub_listing_find(listing, WEIGHTS)) return obtain(hub, listing, WEIGHTS);
 
     char path[SK_HUB_MAX_TEXT];
     json_object *index;
@@ -85,9 +106,10 @@ static sankan_status no_such_model(sk_hub *hub, const sk_hub_listing *listing)
         sk_error_set(hub->err, "%s has no file for the tag %s; it has %s", hub->repo, hub->tag,
                      names.data);
     else if (hub->tag)
-        sk_error_set(hub->err, "%s has no GGUF model; leave out the tag", hub->repo);
+        sk_error_set(hub->err, "%s has no GGUF or .ninfer model; leave out the tag", hub->repo);
     else
-        sk_error_set(hub->err, "%s has no GGUF or safetensors model; choose another repository",
+        sk_error_set(hub->err,
+                     "%s has no GGUF, safetensors or .ninfer model; choose another repository",
                      hub->repo);
     sk_buffer_free(&names);
     return SANKAN_E_ARGUMENT;
@@ -96,13 +118,17 @@ static sankan_status no_such_model(sk_hub *hub, const sk_hub_listing *listing)
 static sankan_status obtain_model(sk_hub *hub, const sk_hub_listing *listing,
                                   char path[SK_HUB_MAX_TEXT])
 {
-    const sk_hub_file *gguf = sk_hub_choose_gguf(listing, hub->tag);
-    sk_hub_snapshot_path(hub, listing, gguf ? gguf->path : "", path);
-    if (gguf) return obtain_parts(hub, listing, gguf->path);
-    bool safetensors =
-        sk_hub_listing_find(listing, WEIGHTS) || sk_hub_listing_find(listing, WEIGHTS_INDEX);
-    return safetensors && !hub->tag ? obtain_safetensors(hub, listing)
-                                    : no_such_model(hub, listing);
+    const sk_hub_file *gguf = sk_hub_choose(hub, listing, SK_HUB_GGUF);
+    bool folder =
+        !gguf && !hub->tag &&
+        (sk_hub_listing_find(listing, WEIGHTS) || sk_hub_listing_find(listing, WEIGHTS_INDEX));
+    const sk_hub_file *file = gguf || folder ? gguf : sk_hub_choose(hub, listing, SK_HUB_NINFER);
+    sk_hub_snapshot_path(hub, listing, file ? file->path : "", path);
+    if (folder) return obtain_safetensors(hub, listing);
+    if (!file) return no_such_model(hub, listing);
+    /* Whoever has a file without a head gets its updates, and not gigabytes of another. */
+    if (listing->cached) hub->wants_head = sk_hub_has_head(file->path);
+    return (gguf ? obtain_gguf : obtain_ninfer)(hub, listing, file->path);
 }
 
 static bool find_cached(sk_hub *hub, char path[SK_HUB_MAX_TEXT])
@@ -146,7 +172,7 @@ sankan_status sk_hub_fetch(const char *name, const sk_hub_options *options, char
                            sankan_error *err)
 {
     sankan_error unheard;
-    sk_hub hub = {.options = *options, .err = err ? err : &unheard};
+    sk_hub hub = {.wants_head = true, .options = *options, .err = err ? err : &unheard};
     char found[SK_HUB_MAX_TEXT];
     sankan_status status = sk_hub_read_settings(&hub, name);
     if (!status) status = find(&hub, found);

@@ -8,6 +8,7 @@ typedef struct {
     /* Ask the hub for a newer revision, and check the cached files' hashes, even when the model is
      * cached. Without this a cached model never touches the network. */
     bool update;
+    bool no_mmproj; /* leave out the vision tower that goes with a GGUF model */
     /* Called on the caller's thread between once and ten times a second, and with done == total
      * when a file is complete. `file` is NULL, and the sizes are 0, while no file is being
      * downloaded. Returning false gives SANKAN_E_CANCELLED and keeps what has arrived for the next
@@ -18,7 +19,8 @@ typedef struct {
 
 /* Makes sure that the model `name`, "OWNER/REPO[:TAG]", is whole in the cache. TAG is a packing
  * such as PQ2_0, or a file's name; the default is the repository's most compact ternary GGUF file,
- * or else its safetensors. `*path` is for sk_checkpoint_open; release it with free().
+ * with an MTP head if it can, or else its safetensors, or else a .ninfer file. `*path` is for
+ * sk_checkpoint_open; release it with free().
  *
  * Any number of threads and processes may fetch at once. The status is SANKAN_E_NETWORK both when
  * the hub cannot be reached and when it refuses the model; the message says which. On success the

@@ -224,7 +224,8 @@ static bool exists(const char *path)
     return found;
 }
 
-/* Links the GGUF files that earlier revisions left unchanged, so that they still start offline. */
+/* Links the GGUF and .ninfer files that are as in earlier revisions, so they still start offline.
+ */
 static sankan_status carry_over(sk_hub *hub, const sk_hub_listing *listing)
 {
     const sk_hub_file *file;
@@ -232,8 +233,9 @@ static sankan_status carry_over(sk_hub *hub, const sk_hub_listing *listing)
         char path[SK_HUB_MAX_TEXT], blob_path[SK_HUB_MAX_TEXT];
         sk_hub_snapshot_path(hub, listing, file->path, path);
         cache_path(hub, "blobs", file->hash, "", blob_path);
-        if (sk_hub_is_gguf(file->path) && exists(blob_path) && !exists(path))
-            SK_TRY(link_blob(hub, path, file));
+        bool is_weights =
+            sk_hub_ends_with(file->path, SK_HUB_GGUF) || strcasestr(file->path, SK_HUB_NINFER);
+        if (is_weights && exists(blob_path) && !exists(path)) SK_TRY(link_blob(hub, path, file));
     }
     return SANKAN_OK;
 }

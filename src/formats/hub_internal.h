@@ -37,6 +37,7 @@ typedef struct {
 typedef struct {
     char repo[SK_HUB_MAX_NAME + 1];
     const char *tag; /* or NULL */
+    bool wants_head; /* prefer a file with an MTP head, when there is no tag */
     char endpoint[SK_HUB_MAX_SETTING];
     bool modelscope, offline;
     char cache[SK_HUB_MAX_SETTING];
@@ -94,9 +95,18 @@ void sk_hub_write_hex(char *text, const uint8_t *bytes, size_t size);
 
 /* hub_choice.c */
 
-/* The GGUF file that `tag` names, or the default one; the first part of a split file. Or NULL. */
-const sk_hub_file *sk_hub_choose_gguf(const sk_hub_listing *listing, const char *tag);
-bool sk_hub_is_gguf(const char *path);
+#define SK_HUB_GGUF ".gguf"
+#define SK_HUB_NINFER ".ninfer"
+
+/* Of the files with that extension, the one that the tag names, or the default one; the first part
+ * of a split file. Or NULL. */
+const sk_hub_file *sk_hub_choose(const sk_hub *hub, const sk_hub_listing *listing,
+                                 const char *extension);
+/* `*mmproj` is a path in the listing, or NULL. */
+sankan_status sk_hub_choose_mmproj(sk_hub *hub, const sk_hub_listing *listing, const char *model,
+                                   const char **mmproj);
+bool sk_hub_ends_with(const char *path, const char *extension);
+bool sk_hub_has_head(const char *path);
 /* Whether the file is a language model's only or first part, not a projector or a drafter. */
 bool sk_hub_is_model(const char *path);
 size_t sk_hub_count_parts(const char *first);

@@ -264,7 +264,7 @@ def test_22_an_image_without_vision(server):
         (RESPONSES, {"input": [user([{"type": "input_image", "image_url": url}])]}),
     ):
         response = server.send(path, body)
-        assert response.status == 400 and "send text only" in response.text
+        assert response.status == 400 and "no mmproj file beside the model" in response.text
 
 
 def agent_step(server, messages, number=0):
