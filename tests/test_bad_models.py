@@ -48,7 +48,7 @@ def change(values, changes, prefix=""):
         (HTML.encode(), "HTML page"),
         (b"GG", "not a GGUF file"),
         (bytes(4096), "not a GGUF file"),
-        (b"NINFER\0\3" + bytes(64), ".ninfer file"),
+        (b"NINFER\0\1" + bytes(64), ".ninfer file of version 1"),
         (struct.pack("<4sIQQ", b"GGUF", 1, 0, 0), "GGUF version 1"),
         (struct.pack(">4sIQQ", b"GGUF", 3, 0, 0), "big-endian"),
         (struct.pack("<4sIQQ", b"GGUF", 3, 2**60, 0), "impossible number of tensors"),
@@ -301,7 +301,6 @@ def test_broken_folders(files, cause, refusal, tmp_path):
 
 def test_broken_safetensors(refusal, tmp_path):
     folder = tiny_folder("llama")
-    assert "MLX pack" in refusal(folder.write(tmp_path, metadata={"format": "mlx"}))
     weights = folder.write(tmp_path) / "model.safetensors"
     (tmp_path / "other.safetensors").write_bytes(weights.read_bytes())
     assert "not one of its folder's" in refusal(tmp_path / "other.safetensors")

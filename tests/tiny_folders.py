@@ -120,14 +120,14 @@ class Folder:
         text = self.text_config
         return text.get("head_dim", text["hidden_size"] // text["num_attention_heads"])
 
-    def write(self, path, dtype="BF16", shards=1, metadata=None):
+    def write(self, path, dtype="BF16", shards=1):
         path.mkdir(exist_ok=True)
         files = {"config.json": self.config}
         names = list(self.tensors)
         for shard in range(shards):
             file = f"model-{shard + 1}-of-{shards}" if shards > 1 else "model"
             part = {name: self.tensors[name] for name in names[shard::shards]}
-            _write_safetensors(path / f"{file}.safetensors", part, dtype, metadata)
+            _write_safetensors(path / f"{file}.safetensors", part, dtype)
             if shards > 1:
                 index = files.setdefault("model.safetensors.index.json", {"weight_map": {}})
                 index["weight_map"] |= dict.fromkeys(part, f"{file}.safetensors")
@@ -137,8 +137,8 @@ class Folder:
         return path
 
 
-def _write_safetensors(path, tensors, dtype, metadata):
-    header, data = {"__metadata__": metadata or {"format": "pt"}}, bytearray()
+def _write_safetensors(path, tensors, dtype):
+    header, data = {"__metadata__": {"format": "pt"}}, bytearray()
     for name, values in tensors.items():
         kind = {"uint8": "U8", "int32": "I32"}.get(values.dtype.name, dtype)
         stored = values.astype("<f2") if kind == "F16" else values

@@ -1,6 +1,7 @@
 target_sources(sankan_core PRIVATE
   assemble.c
   checkpoint.c
+  conventions.c
   draft_block.c
   folder.c
   gguf.c
@@ -13,7 +14,14 @@ target_sources(sankan_core PRIVATE
   huggingface_vocabulary.c
   k_quants.c
   mmproj.c
+  mlx.c
+  ninfer.c
+  ninfer_directory.c
+  ninfer_names.c
+  ninfer_rotation.c
+  ninfer_version_2.c
   packing.c
+  pieces.c
   rope.c
   rotation.c
   safetensors.c
@@ -22,6 +30,7 @@ target_sources(sankan_core PRIVATE
   tensor.c
   tower.c
   tower_readers.c
+  tree.c
   vocabulary.c
 )
 sankan_link_packages(sankan_core libxxhash)

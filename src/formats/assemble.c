@@ -53,7 +53,7 @@ sk_tensor sk_take_tensor(sk_source *source, const char *name, size_t n_rows, siz
         sk_refuse(source, "lacks the tensor %s" SK_DOWNLOAD_AGAIN, name);
         return (sk_tensor){0};
     }
-    stored->used = true;
+    stored->used = stored->taken = true;
     const sk_tensor *tensor = &stored->tensor;
     if (*stored->unreadable_type)
         sk_refuse(source,
@@ -77,7 +77,14 @@ static sk_tensor take_matrix(const scope *in, const char *suffix, size_t n_rows,
 {
     char name[96];
     snprintf(name, sizeof name, "%s%s", in->prefix, suffix);
-    return sk_take_tensor(in->source, name, n_rows, n_cols);
+    sk_tensor tensor = sk_take_tensor(in->source, name, n_rows, n_cols);
+    tensor.order = sk_order_of(in->source->container, in->shape, name);
+    return tensor;
+}
+
+static sk_conventions conventions(const scope *in)
+{
+    return sk_conventions_of(in->source->container, in->shape->architecture);
 }
 
 /* Small tensors are read now. They are floats in every published file, and reshaping them or
@@ -88,21 +95,21 @@ static float *read_small(const scope *in, const sk_tensor *tensor)
     return sk_source_read_floats(in->source, tensor);
 }
 
-static float *take_vector(const scope *in, const char *suffix, size_t n, sk_row_order order)
+static float *take_vector(const scope *in, const char *suffix, size_t n)
 {
     sk_tensor tensor = take_matrix(in, suffix, 1, n);
-    if (order.run) {
+    if (tensor.order.run) {
         tensor.n_rows = n;
         tensor.n_cols = 1;
-        tensor.order = order;
     }
     return read_small(in, &tensor);
 }
 
 static float *take_norm(const scope *in, const char *suffix, size_t n)
 {
-    float *weights = take_vector(in, suffix, n, (sk_row_order){0});
-    for (size_t i = 0; weights && in->source->norms_less_one && i < n; i++) weights[i] += 1;
+    float *weights = take_vector(in, suffix, n);
+    float offset = sk_norm_offset(in->source->container, in->shape->architecture, suffix);
+    for (size_t i = 0; weights && offset != 0 && i < n; i++) weights[i] += offset;
     return weights;
 }
 
@@ -111,18 +118,13 @@ float *sk_take_norm(sk_source *source, const char *name, size_t n)
     return take_norm(&(scope){source, &source->checkpoint->shape, ""}, name, n);
 }
 
-/* The order of DeltaNet's value heads, of `run` rows each, from row `start` on. */
-static sk_row_order head_order(const scope *in, size_t start, size_t run)
-{
-    size_t n_keys = in->shape->n_delta_key_heads, n_values = in->shape->n_delta_value_heads;
-    if (!in->source->tiled_heads || n_keys == n_values) return (sk_row_order){0};
-    return (sk_row_order){start, run, n_keys, n_values / n_keys};
-}
-
 static float *take_convolution(const scope *in, const sk_tensor *qkv)
 {
+    if (conventions(in).taps_first) {
+        sk_tensor taps = take_matrix(in, "ssm_conv1d.weight", SK_CONV_TAPS, qkv->n_rows);
+        return read_small(in, &taps);
+    }
     sk_tensor tensor = take_matrix(in, "ssm_conv1d.weight", qkv->n_rows, SK_CONV_TAPS);
-    tensor.order = qkv->order;
     float *by_channel = read_small(in, &tensor);
     float *by_tap = sk_source_alloc(in->source, SK_CONV_TAPS * qkv->n_rows, sizeof *by_tap);
     for (size_t tap = 0; by_tap && tap < SK_CONV_TAPS; tap++)
@@ -135,9 +137,9 @@ static float *take_convolution(const scope *in, const sk_tensor *qkv)
 static float *take_decay(const scope *in)
 {
     size_t n = in->shape->n_delta_value_heads;
-    float *decay = take_vector(in, "ssm_a", n, head_order(in, 0, 1));
+    float *decay = take_vector(in, "ssm_a", n);
     for (size_t i = 0; decay && i < n; i++) {
-        if (in->source->decay_logarithm) decay[i] = -expf(decay[i]);
+        if (conventions(in).decay_logarithm) decay[i] = -expf(decay[i]);
         if (!isfinite(decay[i]) || decay[i] > 0)
             sk_refuse(in->source, "is damaged: %sssm_a is not a decay rate" SK_DOWNLOAD_AGAIN,
                       in->prefix);
@@ -152,28 +154,24 @@ static void take_delta_net(const scope *in, sk_layer *layer)
     size_t queries_and_keys = 2 * in->shape->n_delta_key_heads * SK_DELTA_HEAD;
 
     layer->qkv = take_matrix(in, "attn_qkv.weight", queries_and_keys + inner, width);
-    layer->qkv.order = head_order(in, queries_and_keys, SK_DELTA_HEAD);
     layer->mixer_gate = take_matrix(in, "attn_gate.weight", inner, width);
-    layer->mixer_gate.order = head_order(in, 0, SK_DELTA_HEAD);
     layer->alpha = take_matrix(in, "ssm_alpha.weight", n_heads, width);
     layer->beta = take_matrix(in, "ssm_beta.weight", n_heads, width);
-    layer->alpha.order = layer->beta.order = head_order(in, 0, 1);
     layer->conv = take_convolution(in, &layer->qkv);
     layer->decay = take_decay(in);
-    layer->time_bias = take_vector(in, "ssm_dt.bias", n_heads, head_order(in, 0, 1));
-    layer->delta_norm = take_vector(in, "ssm_norm.weight", SK_DELTA_HEAD, (sk_row_order){0});
+    layer->time_bias = take_vector(in, "ssm_dt.bias", n_heads);
+    layer->delta_norm = take_vector(in, "ssm_norm.weight", SK_DELTA_HEAD);
     layer->mixer_out = take_matrix(in, "ssm_out.weight", width, inner);
     layer->tiled_out =
         layer->qkv.order.run && !(layer->mixer_out.rotated && in->source->grouped_out);
 }
 
-/* Each head's queries are followed by its gates. */
+/* The gates follow the queries in one tensor. */
 static void take_gated_query(const scope *in, sk_layer *layer)
 {
     size_t inner = in->shape->n_heads * in->shape->head_width;
     layer->query = take_matrix(in, "attn_q.weight", 2 * inner, in->shape->width);
     layer->query.n_rows = inner;
-    layer->query.order = (sk_row_order){0, in->shape->head_width, 2, in->shape->n_heads};
     layer->mixer_gate = layer->query;
     layer->mixer_gate.rows_before = inner;
 }
@@ -190,11 +188,8 @@ static void take_attention(const scope *in, sk_layer *layer)
     layer->value = take_matrix(in, "attn_v.weight", shape->n_kv_heads * head, shape->width);
     layer->mixer_out = take_matrix(in, "attn_output.weight", shape->width, inner);
 
-    if (in->source->adjacent_pairs) {
-        if (shape->rope.width != head)
-            sk_refuse(in->source, "applies RoPE to part of a llama head" SK_USE_ANOTHER);
-        layer->query.order = layer->key.order = (sk_row_order){0, 1, 2, head / 2};
-    }
+    if (conventions(in).adjacent_pairs && shape->rope.width != head)
+        sk_refuse(in->source, "applies RoPE to part of a llama head" SK_USE_ANOTHER);
     if (shape->architecture == SK_ARCH_QWEN35 || shape->architecture == SK_ARCH_QWEN3) {
         layer->query_norm = take_norm(in, "attn_q_norm.weight", head);
         layer->key_norm = take_norm(in, "attn_k_norm.weight", head);
@@ -235,7 +230,7 @@ static void take_ends(sk_source *source)
 
     float *divisors = NULL;
     if (sk_source_find_tensor(source, "rope_freqs.weight"))
-        divisors = take_vector(&in, "rope_freqs.weight", shape->rope.width / 2, (sk_row_order){0});
+        divisors = take_vector(&in, "rope_freqs.weight", shape->rope.width / 2);
     sk_build_rope(source, divisors);
     free(divisors);
 }

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "formats/draft_block.h"
+#include "formats/ninfer_names.h"
 #include "formats/source.h"
 #include "formats/tower.h"
 
@@ -15,9 +16,8 @@ bool sk_ends_with(const char *text, const char *suffix)
 
 static void read_enclosing_folder(sk_source *source, const char *path)
 {
-    char *folder = sk_source_copy_text(source, path), *slash = folder ? strrchr(folder, '/') : NULL;
-    if (slash) *slash = 0;
-    sk_read_huggingface(source, slash ? folder : ".");
+    char *folder = sk_source_folder_of(source, path);
+    if (folder) sk_read_huggingface(source, folder);
     free(folder);
 
     bool was_read = !sk_ends_with(path, ".safetensors");
@@ -25,6 +25,18 @@ static void read_enclosing_folder(sk_source *source, const char *path)
         was_read |= sk_ends_with(source->checkpoint->files[i].path, path);
     source->path = path;
     if (!was_read) sk_refuse(source, "is not one of its folder's weight files; give the folder");
+}
+
+static void read_file(sk_source *source, const char *path)
+{
+    const sk_file *file = sk_source_open_file(source, path);
+    char magic[sizeof SK_NINFER_MAGIC] = {0};
+    if (file && file->size >= sizeof magic)
+        SK_STEP(source, sk_file_read(file, 0, magic, sizeof magic - 1, source->err));
+    if (strcmp(magic, "NINPRT") == 0)
+        sk_refuse(source, "is a later part of a .ninfer model; give the first file");
+    if (!source->status)
+        (strcmp(magic, SK_NINFER_MAGIC) == 0 ? sk_read_ninfer : sk_read_gguf)(source, file);
 }
 
 static void read_any_container(sk_source *source, const char *path)
@@ -36,20 +48,33 @@ static void read_any_container(sk_source *source, const char *path)
                (sk_ends_with(path, ".safetensors") || sk_ends_with(path, ".json"))) {
         read_enclosing_folder(source, path);
     } else {
-        sk_read_gguf(source);
+        read_file(source, path);
     }
     if (kind == SK_PATH_ABSENT && source->status)
         sk_error_set(source->err, "%s; check the path, or fetch a model with -hf",
                      source->err->message);
 }
 
+void sk_source_read(sk_source *source, const char *path, sankan_error *err)
+{
+    static const char *const names[] = {[SK_GGUF] = "GGUF",
+                                        [SK_HUGGINGFACE] = "safetensors",
+                                        [SK_MLX] = "MLX",
+                                        [SK_NINFER] = "NInfer"};
+    *source = (sk_source){.path = path, .err = err};
+    sk_checkpoint *checkpoint = source->checkpoint = sk_source_alloc(source, 1, sizeof *checkpoint);
+    if (!checkpoint) return;
+    checkpoint->vocabulary.bos = checkpoint->vocabulary.eos = SK_NO_TOKEN;
+    read_any_container(source, path);
+    checkpoint->container = names[source->container];
+    source->path = path;
+}
+
 sankan_status sk_checkpoint_open(sk_checkpoint **checkpoint, const char *path, sankan_error *err)
 {
     sankan_error unwanted;
-    sk_source source = {calloc(1, sizeof(sk_checkpoint)), path, .err = err ? err : &unwanted};
-    if (!source.checkpoint) return sk_out_of_memory(err);
-    source.checkpoint->vocabulary.bos = source.checkpoint->vocabulary.eos = SK_NO_TOKEN;
-    read_any_container(&source, path);
+    sk_source source;
+    sk_source_read(&source, path, err ? err : &unwanted);
     sk_buffer_free(&source.tensors);
     if (source.status)
         sk_checkpoint_close(source.checkpoint);
@@ -95,5 +120,6 @@ void sk_checkpoint_close(sk_checkpoint *checkpoint)
     free(checkpoint->layers);
     free(checkpoint->output_norm);
     free(checkpoint->files);
+    sk_arena_free(&checkpoint->pieces);
     free(checkpoint);
 }

@@ -6,6 +6,7 @@
  * Every shape has been checked against the hyperparameters, and every vector is finite. */
 #pragma once
 
+#include "base/arena.h"
 #include "formats/rotation.h"
 #include "formats/tensor.h"
 #include "formats/vocabulary.h"
@@ -57,7 +58,7 @@ typedef struct sk_draft_block sk_draft_block;
 typedef struct sk_tower sk_tower;
 
 typedef struct {
-    const char *container; /* "GGUF" or "safetensors" */
+    const char *container; /* "GGUF", "safetensors", "MLX" or "NInfer" */
     uint64_t file_size;    /* of all its weight files */
     sk_hyperparameters shape;
     sk_rotation rotation;
@@ -87,8 +88,10 @@ typedef struct {
     /* What the tensors are read from; private to formats/. */
     sk_file *files;
     size_t n_files;
+    sk_arena pieces;
 } sk_checkpoint;
 
-/* `path` is a GGUF file (any part of a split one), a Hugging Face folder or a file in one. */
+/* `path` is a GGUF file (any part of a split one), a .ninfer file, a Hugging Face or MLX folder, or
+ * a file in such a folder. */
 sankan_status sk_checkpoint_open(sk_checkpoint **checkpoint, const char *path, sankan_error *err);
 void sk_checkpoint_close(sk_checkpoint *checkpoint);

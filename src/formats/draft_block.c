@@ -100,8 +100,8 @@ static void list_gguf(sk_source *source, const char *path)
 
 void sk_list_draft_file(sk_source *source, const char *path)
 {
-    source->norms_less_one = sk_ends_with(path, ".safetensors");
-    if (source->norms_less_one)
+    source->container = sk_ends_with(path, ".safetensors") ? SK_HUGGINGFACE : SK_GGUF;
+    if (source->container == SK_HUGGINGFACE)
         sk_safetensors_read_file(source, path, name_head_tensor);
     else
         list_gguf(source, path);

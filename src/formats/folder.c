@@ -1,9 +1,18 @@
-/* The small files beside a model's weights. */
+/* The small files beside a model's weights, or inside their file. */
 #include <stdlib.h>
 
+#include "formats/pieces.h"
 #include "formats/source.h"
 
 enum { MAX_JSON_SIZE = 64 << 20 };
+
+char *sk_source_folder_of(sk_source *source, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    char *folder = sk_source_copy_text(source, slash ? path : ".");
+    if (folder && slash) folder[slash - path] = 0;
+    return folder;
+}
 
 char *sk_source_path_in(sk_source *source, const char *folder, const char *name)
 {
@@ -15,8 +24,32 @@ char *sk_source_path_in(sk_source *source, const char *folder, const char *name)
     return NULL;
 }
 
+static const sk_embedded_file *find_embedded(const sk_source *source, const char *name)
+{
+    for (size_t i = 0; i < source->n_embedded; i++)
+        if (strcmp(source->embedded[i].name, name) == 0) return &source->embedded[i];
+    return NULL;
+}
+
+static void read_embedded(sk_source *source, const sk_embedded_file *file, size_t limit,
+                          sk_buffer *text)
+{
+    if (file->size > limit) sk_refuse(source, "is over the limit of %zu bytes", limit);
+    if (source->status) return;
+    char *bytes = sk_buffer_extend(text, file->size);
+    SK_STEP(source, bytes ? sk_read_across(source->checkpoint->files, file->offset,
+                                           file->resumes_at, bytes, file->size, source->err)
+                          : sk_out_of_memory(source->err));
+    const char *start = bytes;
+    if (source->status || !sk_skip_prefix(&start, "\xef\xbb\xbf")) return;
+    size_t mark = (size_t)(start - bytes);
+    memmove(bytes, start, file->size - mark);
+    sk_buffer_truncate(text, text->size - mark);
+}
+
 bool sk_source_has_file(sk_source *source, const char *folder, const char *name)
 {
+    if (source->container == SK_NINFER) return !source->status && find_embedded(source, name);
     char *path = sk_source_path_in(source, folder, name);
     bool found = !source->status && sk_path_kind_of(path) != SK_PATH_ABSENT;
     free(path);
@@ -28,7 +61,11 @@ void sk_source_read_text(sk_source *source, const char *folder, const char *name
 {
     char *path = sk_source_path_in(source, folder, name);
     source->path = name;
-    SK_STEP(source, sk_file_read_text(path, limit, text, source->err));
+    const sk_embedded_file *embedded = find_embedded(source, name);
+    if (embedded)
+        read_embedded(source, embedded, limit, text);
+    else
+        SK_STEP(source, sk_file_read_text(path, limit, text, source->err));
     free(path);
     if (text->size && !source->status) sk_refuse_failed_download(source, text->data);
 }

@@ -19,12 +19,6 @@ static size_t split_setting(sk_source *source, const sk_gguf_header *header, con
     return sk_setting_count(&(sk_settings){source, header->metadata, "split."}, key, 0);
 }
 
-static void read_part(sk_source *source, const char *path, sk_gguf_header *header)
-{
-    const sk_file *file = sk_source_open_file(source, path);
-    if (file) sk_gguf_read_header(source, file, header);
-}
-
 /* Reads the siblings of the part in `header`, and leaves the first part's there: only it has the
  * model's keys. */
 static void read_other_parts(sk_source *source, sk_gguf_header *header, size_t n_parts)
@@ -45,7 +39,8 @@ static void read_other_parts(sk_source *source, sk_gguf_header *header, size_t n
         snprintf(path + size - suffix_size, suffix_size + 1, "-%05zu-of-%05zu.gguf", i + 1,
                  n_parts);
         sk_gguf_header part = {0};
-        read_part(source, path, &part);
+        const sk_file *file = sk_source_open_file(source, path);
+        if (file) sk_gguf_read_header(source, file, &part);
         if (source->status == SANKAN_E_IO)
             sk_error_set(source->err, "%s; put all %zu parts of the model in one folder",
                          source->err->message, n_parts);
@@ -117,7 +112,6 @@ static void read_delta_net(const sk_settings *model)
     sk_setting_list kinds =
         sk_setting_array(model, "attention.recurrent_layers", json_type_boolean);
     sk_read_layer_kinds(model, kinds);
-    source->tiled_heads = true;
 }
 
 static void notice_draft_block(sk_source *source, size_t n_blocks)
@@ -152,7 +146,6 @@ static void read_shape(const sk_settings *model)
     sk_expect_count(model, "expert_count", 0);
     read_rope(model);
     if (shape->architecture == SK_ARCH_QWEN35) read_delta_net(model);
-    source->adjacent_pairs = shape->architecture == SK_ARCH_LLAMA;
 
     const sk_stored_tensor *embedding = sk_source_find_tensor(source, "token_embd.weight");
     if (embedding)
@@ -162,11 +155,11 @@ static void read_shape(const sk_settings *model)
     notice_draft_block(source, n_blocks);
 }
 
-void sk_read_gguf(sk_source *source)
+void sk_read_gguf(sk_source *source, const sk_file *file)
 {
-    source->checkpoint->container = "GGUF";
+    source->container = SK_GGUF;
     sk_gguf_header header = {0};
-    read_part(source, source->path, &header);
+    sk_gguf_read_header(source, file, &header);
     size_t n_parts = split_setting(source, &header, "count");
     if (n_parts > 1) read_other_parts(source, &header, n_parts);
     sk_source_index_tensors(source);

@@ -152,12 +152,19 @@ static void take_array(parser *in, const char *key)
         add_value(in, array, NULL, take_scalar(in, type));
 }
 
+static void mark_key(parser *in)
+{
+    sk_buffer_append(&in->header->key_starts, &in->position, sizeof in->position);
+    if (in->header->key_starts.failed) SK_STEP(in->source, sk_out_of_memory(in->source->err));
+}
+
 static void take_metadata(parser *in, uint64_t n_keys)
 {
     json_object *metadata = in->header->metadata = json_object_new_object();
     if (!metadata) SK_STEP(in->source, sk_out_of_memory(in->source->err));
     for (uint64_t i = 0; i < n_keys && !in->source->status; i++) {
         char key[MAX_KEY];
+        mark_key(in);
         take_name(in, key, sizeof key);
         if (json_object_object_get_ex(metadata, key, NULL))
             sk_refuse(in->source, "is damaged: it repeats the key '%.64s'" SK_DOWNLOAD_AGAIN, key);
@@ -167,18 +174,22 @@ static void take_metadata(parser *in, uint64_t n_keys)
         else
             add_value(in, metadata, key, take_scalar(in, type));
     }
+    mark_key(in);
 }
 
-static void take_entry(parser *in, sk_gguf_entry *entry)
+static void take_entry(parser *in, size_t position, sk_gguf_entry *entry)
 {
     entry->stored = sk_stored_scalar(in->file);
+    entry->stored.position = (uint32_t)position;
     sk_tensor *tensor = &entry->stored.tensor;
     take_name(in, tensor->name, sizeof tensor->name);
-    uint64_t rank = take_unsigned(in, 4);
+    uint32_t rank = entry->stored.rank = (uint32_t)take_unsigned(in, 4);
     if (rank > 4) refuse_damage(in, "a tensor of more than four dimensions");
-    for (uint64_t i = 0; i < rank && !in->source->status; i++)
-        if (!sk_add_dimension(tensor, i, take_unsigned(in, 8)))
+    for (uint64_t i = 0; i < rank && !in->source->status; i++) {
+        entry->stored.dimensions[i] = take_unsigned(in, 8);
+        if (!sk_add_dimension(tensor, i, entry->stored.dimensions[i]))
             refuse_damage(in, "a tensor of an impossible size");
+    }
     entry->type = (uint32_t)take_unsigned(in, 4);
     tensor->offset = take_unsigned(in, 8);
 }
@@ -186,10 +197,9 @@ static void take_entry(parser *in, sk_gguf_entry *entry)
 static void take_signature(parser *in)
 {
     const char *magic = in->file->size < 4 ? "    " : take(in, 4);
-    if (magic && memcmp(magic, "NINF", 4) == 0)
-        sk_refuse(in->source, "is a .ninfer file, which sankan does not read; use the GGUF file");
     if (magic && memcmp(magic, "GGUF", 4) != 0)
-        sk_refuse(in->source, "is not a GGUF file; give a .gguf file or a Hugging Face folder");
+        sk_refuse(in->source,
+                  "is not a GGUF file; give a .gguf or .ninfer file, or a model's folder");
     uint32_t version = (uint32_t)take_unsigned(in, 4);
     if (version == 3 << 24) sk_refuse(in->source, "is big-endian; use a little-endian file");
     if (version != 2 && version != 3)
@@ -204,7 +214,7 @@ void sk_gguf_read_header(sk_source *source, const sk_file *file, sk_gguf_header 
     if (n_tensors > SK_MAX_TENSORS) refuse_damage(&in, "an impossible number of tensors");
     take_metadata(&in, n_keys);
     sk_gguf_entry *entries = sk_source_alloc(source, n_tensors, sizeof *entries);
-    for (size_t i = 0; i < n_tensors && !source->status; i++) take_entry(&in, &entries[i]);
+    for (size_t i = 0; i < n_tensors && !source->status; i++) take_entry(&in, i, &entries[i]);
     if (!source->status)
         sk_gguf_add_tensors(source, file, header->metadata, in.position, entries, n_tensors);
     free(entries);
@@ -214,6 +224,7 @@ void sk_gguf_free_header(sk_gguf_header *header)
 {
     json_object_put(header->metadata);
     sk_buffer_free(&header->bytes);
+    sk_buffer_free(&header->key_starts);
     *header = (sk_gguf_header){0};
 }
 

@@ -12,7 +12,8 @@ typedef struct {
 typedef struct {
     json_object *metadata; /* every key but the tokenizer's arrays */
     sk_gguf_array tokens, merges, token_types;
-    sk_buffer bytes; /* the start of the file */
+    sk_buffer bytes;      /* the start of the file */
+    sk_buffer key_starts; /* size_t: where in `bytes` each key starts, and then where they end */
 } sk_gguf_header;
 
 /* Adds the file's tensors to the source, once they are known to lie within it. `header` starts

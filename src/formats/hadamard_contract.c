@@ -1,9 +1,11 @@
 /* The prism.hadamard.* keys. Running a rotated file wrongly raises no error and yields garbage, so
  * anything that is not understood is refused. */
+#include <stdlib.h>
+
 #include "formats/settings.h"
 
 #define PREFIX "prism.hadamard."
-#define BROKEN "has a broken Hadamard rotation: "
+#define BROKEN SK_BROKEN_ROTATION
 #define EMBEDDING "token_embd.weight"
 
 static bool is_one_of(const char *text, const char *const *choices, size_t n_choices)
@@ -31,28 +33,33 @@ static bool has_contract(sk_source *source, const json_object *keys)
     return found;
 }
 
-static void expect_text(const sk_settings *settings, const char *key, const char *expected)
+void sk_add_signs(sk_source *source, const float *signs, size_t width)
 {
-    const char *text = sk_setting_text(settings, key, NULL);
-    if (strcmp(text, expected) != 0)
-        sk_refuse(settings->source,
-                  "has the unknown " PREFIX "%s '%.48s'; it may need a newer sankan", key, text);
+    sk_rotation *rotation = &source->checkpoint->rotation;
+    for (size_t i = 0; i < width; i++)
+        if (fabsf(signs[i]) != 1)
+            sk_refuse(source, BROKEN "sign_values holds %g, not 1 or -1" SK_DOWNLOAD_AGAIN,
+                      signs[i]);
+    const float *known = sk_rotation_signs(rotation, width);
+    if (known && memcmp(known, signs, width * sizeof *signs) != 0)
+        sk_refuse(source, BROKEN "it has two vectors of %zu signs" SK_USE_ANOTHER, width);
+    if (known) return;
+    if (rotation->n_vectors == SK_MAX_SIGN_VECTORS)
+        sk_refuse(source, BROKEN "it has over %d vectors of signs" SK_USE_ANOTHER,
+                  SK_MAX_SIGN_VECTORS);
+    float *copy = sk_source_alloc(source, width, sizeof *copy);
+    if (!copy) return;
+    rotation->vectors[rotation->n_vectors].width = width;
+    rotation->vectors[rotation->n_vectors++].signs = memcpy(copy, signs, width * sizeof *copy);
 }
 
 static void read_sign_vector(sk_source *source, sk_setting_list values, size_t first, size_t width)
 {
     float *signs = sk_source_alloc(source, width, sizeof *signs);
     if (!signs) return;
-    sk_rotation *rotation = &source->checkpoint->rotation;
-    rotation->vectors[rotation->n_vectors].width = width;
-    rotation->vectors[rotation->n_vectors++].signs = signs;
-    for (size_t i = 0; i < width; i++) {
-        int64_t sign = sk_list_integer(values, first + i);
-        if (sign != 1 && sign != -1)
-            sk_refuse(source, BROKEN "sign_values holds %lld, not 1 or -1" SK_DOWNLOAD_AGAIN,
-                      (long long)sign);
-        signs[i] = (float)sign;
-    }
+    for (size_t i = 0; i < width; i++) signs[i] = (float)sk_list_integer(values, first + i);
+    sk_add_signs(source, signs, width);
+    free(signs);
 }
 
 static void read_signs(const sk_settings *settings)
@@ -84,7 +91,7 @@ static void read_signs(const sk_settings *settings)
         sk_refuse(source, BROKEN "sign_values is longer than its widths" SK_DOWNLOAD_AGAIN);
 }
 
-static bool may_rotate_input(const char *name)
+bool sk_is_projection(const char *name)
 {
     static const char *const kinds[] = {
         ".attn_q.weight",    ".attn_k.weight",      ".attn_v.weight",   ".attn_qkv.weight",
@@ -94,7 +101,7 @@ static bool may_rotate_input(const char *name)
     return is_one_of(name + 4 + strspn(name + 4, "0123456789"), kinds, SK_COUNT(kinds));
 }
 
-static void mark_rotated(sk_source *source, const char *name)
+void sk_mark_rotated(sk_source *source, const char *name)
 {
     const sk_rotation *rotation = &source->checkpoint->rotation;
     sk_stored_tensor *stored = sk_source_find_tensor(source, name);
@@ -103,6 +110,8 @@ static void mark_rotated(sk_source *source, const char *name)
         return;
     }
     sk_tensor *tensor = &stored->tensor;
+    if (!sk_is_projection(name) && strcmp(name, EMBEDDING) != 0)
+        sk_refuse(source, BROKEN "%s cannot be rotated" SK_USE_ANOTHER, name);
     if (tensor->rotated) sk_refuse(source, BROKEN "it lists %s twice" SK_DOWNLOAD_AGAIN, name);
     if (tensor->n_cols % rotation->block)
         sk_refuse(source, BROKEN "block_size %zu does not divide the width of %s" SK_DOWNLOAD_AGAIN,
@@ -125,10 +134,10 @@ static bool mark_listed_tensors(const sk_settings *settings)
         bool is_inverse = i >= forward.size;
         const char *name =
             is_inverse ? sk_list_text(inverse, i - forward.size) : sk_list_text(forward, i);
-        if (is_inverse ? strcmp(name, EMBEDDING) != 0 : !may_rotate_input(name))
+        if (is_inverse ? strcmp(name, EMBEDDING) != 0 : !sk_is_projection(name))
             sk_refuse(source, BROKEN "%sweight_names may not list %.64s" SK_DOWNLOAD_AGAIN,
                       is_inverse ? "inverse_" : "", name);
-        mark_rotated(source, name);
+        sk_mark_rotated(source, name);
     }
     return inverse.size > 0;
 }
@@ -158,8 +167,8 @@ void sk_read_hadamard_contract(sk_source *source, const json_object *keys)
                   version);
     if (source->checkpoint->shape.architecture == SK_ARCH_BITNET)
         sk_refuse(source, BROKEN "it is not defined for BitNet" SK_USE_ANOTHER);
-    expect_text(&settings, "transform", "normalized-sylvester-walsh-hadamard");
-    expect_text(&settings, "axis", "input-last-dimension");
+    sk_expect_text(&settings, "transform", SK_HADAMARD_TRANSFORM);
+    sk_expect_text(&settings, "axis", "input-last-dimension");
     size_t block = sk_setting_count(&settings, "block_size", SK_REQUIRED_COUNT);
     if (!block || block & (block - 1))
         sk_refuse(source, BROKEN "block_size %zu is not a power of two" SK_DOWNLOAD_AGAIN, block);
@@ -169,7 +178,7 @@ void sk_read_hadamard_contract(sk_source *source, const json_object *keys)
     if (strcmp(sk_setting_text(&settings, "sign_mode", NULL), "explicit") == 0)
         read_signs(&settings);
     else
-        expect_text(&settings, "sign_mode", "identity");
+        sk_expect_text(&settings, "sign_mode", "identity");
     check_head(&settings, version, mark_listed_tensors(&settings));
     source->grouped_out = sk_setting_flag(&settings, "gdn_v_grouped", false);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/mlx.h"
 #include "formats/safetensors.h"
 #include "formats/tower_source.h"
 
@@ -49,10 +50,11 @@ static const char *const draft_renamings[][2] = {
 /* A name that is not known keeps its end, for the assembler to refuse. */
 bool sk_huggingface_name_tensor(sk_source *source, const char *name, sk_stored_tensor *stored)
 {
+    sk_skip_prefix(&name, "language_model."); /* MLX has these two the other way round */
     sk_skip_prefix(&name, "model.");
     if (strstr(name, "rotary_emb.inv_freq") || strstr(name, "rotary_pos_emb.inv_freq"))
         return false;
-    if (sk_skip_prefix(&name, "visual.")) {
+    if (sk_skip_prefix(&name, "visual.") || sk_skip_prefix(&name, "vision_tower.")) {
         sk_name_tower_tensor(name, stored);
         return true;
     }
@@ -119,17 +121,20 @@ static void unstack_matrices(const sk_settings *model)
 
 void sk_read_huggingface(sk_source *source, const char *folder)
 {
-    source->checkpoint->container = "safetensors";
+    source->container = SK_HUGGINGFACE;
     json_object *config = sk_source_read_json(source, folder, "config.json");
     if (!config) {
         source->path = folder;
-        sk_refuse(source, "is a folder with no config.json; give a .gguf file or a Hugging Face "
+        sk_refuse(source, "is a folder with no config.json; give a .gguf or .ninfer file, or a "
                           "model's folder");
     }
     sk_settings model = sk_huggingface_read_config(source, config);
     sk_safetensors_read(source, folder, sk_huggingface_name_tensor);
     if (source->checkpoint->shape.architecture == SK_ARCH_BITNET) unstack_matrices(&model);
-    sk_attach_huggingface_tower(source, config, folder, SK_KERNEL_COLOUR_FIRST);
+    sk_mlx_read_tensors(&(sk_settings){source, config, ""}, folder);
+    sk_attach_huggingface_tower(source, config, folder,
+                                source->container == SK_MLX ? SK_KERNEL_COLOUR_LAST
+                                                            : SK_KERNEL_COLOUR_FIRST);
     sk_assemble(source);
     sk_huggingface_read_text_files(&model, folder);
     json_object_put(config);

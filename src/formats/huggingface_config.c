@@ -1,5 +1,6 @@
 /* What config.json means, in the spellings of transformers 4 and 5. */
 #include "formats/huggingface.h"
+#include "formats/mlx.h"
 
 static const struct family {
     const char *model_type;
@@ -10,6 +11,7 @@ static const struct family {
 } families[] = {
     {"qwen3_5", SK_ARCH_QWEN35, "silu", 256, SK_REQUIRED_REAL},
     {"qwen3_5_text", SK_ARCH_QWEN35, "silu", 256, SK_REQUIRED_REAL},
+    {SK_MLX_ROTATED_TYPE, SK_ARCH_QWEN35, "silu", 256, SK_REQUIRED_REAL},
     {"qwen3", SK_ARCH_QWEN3, "silu", 128, 10000},
     {"bitnet", SK_ARCH_BITNET, "relu2", 0, 500000},
     {"llama", SK_ARCH_LLAMA, "silu", 0, 10000},
@@ -18,8 +20,6 @@ static const struct family {
 static const struct family *find_family(const sk_settings *top)
 {
     const char *model_type = sk_setting_text(top, "model_type", NULL);
-    if (sk_setting(top, "quantization") || strcmp(model_type, "prism_hadamard_qwen35") == 0)
-        sk_refuse(top->source, SK_MLX_REFUSAL);
     for (size_t i = 0; i < SK_COUNT(families); i++)
         if (strcmp(model_type, families[i].model_type) == 0) return &families[i];
     sk_refuse(top->source,
@@ -119,7 +119,6 @@ static void read_delta_net(const sk_settings *model, sk_setting_list layer_types
     sk_expect_count(model, "linear_value_head_dim", SK_DELTA_HEAD);
     sk_expect_count(model, "linear_conv_kernel_dim", SK_CONV_TAPS);
     sk_read_layer_kinds(model, layer_types);
-    source->norms_less_one = source->decay_logarithm = true;
 }
 
 static void read_layers(const sk_settings *model, const struct family *family)
@@ -147,7 +146,8 @@ sk_settings sk_huggingface_read_config(sk_source *source, const json_object *con
 {
     sk_settings top = {source, config, ""};
     const struct family *family = find_family(&top);
-    check_quantization(&top, family->architecture);
+    sk_mlx_read_config(&top);
+    if (source->container != SK_MLX) check_quantization(&top, family->architecture);
     sk_settings model =
         sk_setting(&top, "text_config") ? sk_setting_section(&top, "text_config") : top;
 

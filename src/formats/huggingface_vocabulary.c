@@ -16,11 +16,6 @@ static sk_bytes string_bytes(json_object *value)
     return (sk_bytes){json_object_get_string(value), (uint32_t)json_object_get_string_len(value)};
 }
 
-static sk_settings item_of(sk_source *source, sk_setting_list list, size_t index)
-{
-    return (sk_settings){source, json_object_array_get_idx(list.items, index), ""};
-}
-
 typedef struct {
     sk_vocabulary_builder builder;
     bool byte_level;
@@ -39,7 +34,7 @@ static void read_stage(pipeline *out, sk_settings stage, const char *list_key, r
     }
     sk_setting_list steps = sk_setting_array(&stage, list_key, json_type_object);
     for (size_t i = 0; i < steps.size; i++)
-        read_stage(out, item_of(stage.source, steps, i), list_key, read);
+        read_stage(out, sk_list_section(stage.source, steps, i), list_key, read);
 }
 
 static void read_normalizer(pipeline *out, const sk_settings *step, const char *type)
@@ -85,7 +80,7 @@ static void read_post_processor(pipeline *out, const sk_settings *step, const ch
     if (strcmp(type, "TemplateProcessing") != 0) return;
     sk_setting_list pieces = sk_setting_array(step, "single", json_type_object);
     if (!pieces.size) return;
-    sk_settings first = item_of(step->source, pieces, 0);
+    sk_settings first = sk_list_section(step->source, pieces, 0);
     sk_settings special = sk_setting_section(&first, "SpecialToken");
     if (!special.values) return;
     out->builder.vocabulary->bos =
@@ -135,7 +130,7 @@ static size_t set_tokens(sk_vocabulary_builder *builder, const sk_settings *voca
         if (builder) set_added_token(builder, &token, strtoll(member.key, NULL, 10));
     }
     for (size_t i = 0; i < added.size; i++) {
-        sk_settings token = item_of(vocab->source, added, i);
+        sk_settings token = sk_list_section(vocab->source, added, i);
         text_size += string_bytes(sk_setting(&token, "content")).size;
         if (builder)
             set_added_token(builder, &token,
@@ -211,7 +206,7 @@ static const char *configured_template(const sk_settings *config)
         return sk_setting_text(config, "chat_template", "");
     sk_setting_list templates = sk_setting_array(config, "chat_template", json_type_object);
     for (size_t i = 0; i < templates.size; i++) {
-        sk_settings item = item_of(config->source, templates, i);
+        sk_settings item = sk_list_section(config->source, templates, i);
         if (strcmp(sk_setting_text(&item, "name", NULL), "default") == 0)
             return sk_setting_text(&item, "template", NULL);
     }

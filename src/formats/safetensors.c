@@ -27,16 +27,7 @@ static size_t read_type(const char *dtype, sk_stored_tensor *stored)
             return sk_packing_row_size(packing, 1);
         }
     snprintf(stored->unreadable_type, sizeof stored->unreadable_type, "%s", *dtype ? dtype : "?");
-    return strcmp(dtype, "U8") == 0 ? 1 : 0;
-}
-
-/* Returns false for an impossible shape. */
-static bool read_shape(sk_setting_list shape, sk_tensor *tensor)
-{
-    for (size_t i = 0; i < shape.size; i++)
-        if (!sk_add_dimension(tensor, i, (uint64_t)sk_list_integer(shape, shape.size - 1 - i)))
-            return false;
-    return true;
+    return strcmp(dtype, "U8") == 0 ? 1 : strcmp(dtype, "U32") == 0 ? 4 : 0;
 }
 
 static void read_tensor(const shard *in, const char *name, const json_object *description)
@@ -53,7 +44,8 @@ static void read_tensor(const shard *in, const char *name, const json_object *de
     if (!in->name_tensor(source, name, &stored)) return;
 
     size_t element_size = read_type(sk_setting_text(&fields, "dtype", NULL), &stored);
-    if (!read_shape(sk_setting_array(&fields, "shape", json_type_int), tensor) || begin > end ||
+    if (!sk_read_dimensions(sk_setting_array(&fields, "shape", json_type_int), tensor) ||
+        begin > end ||
         (element_size && end - begin != tensor->n_rows * tensor->n_cols * element_size))
         sk_refuse(source, "is damaged: the shape and place of %.80s disagree" SK_DOWNLOAD_AGAIN,
                   name);
@@ -80,9 +72,6 @@ static void read_file(sk_source *source, const char *path, sk_name_tensor *name_
     shard in = {source, name_tensor, sk_source_open_file(source, path), 0};
     json_object *header = in.file ? read_header(&in) : NULL;
     if (!header) return;
-    const char *writer =
-        sk_json_string(sk_json_member(header, "__metadata__", json_type_object), "format");
-    if (writer && strcmp(writer, "mlx") == 0) sk_refuse(source, SK_MLX_REFUSAL);
     json_object_iter member;
     SK_EACH_MEMBER (header, member) {
         if (!source->status && strcmp(member.key, "__metadata__") != 0)

@@ -101,6 +101,19 @@ const char *sk_list_text(sk_setting_list list, size_t index)
     return json_object_get_string(json_object_array_get_idx(list.items, index));
 }
 
+sk_settings sk_list_section(sk_source *source, sk_setting_list list, size_t index)
+{
+    return (sk_settings){source, json_object_array_get_idx(list.items, index), ""};
+}
+
+bool sk_read_dimensions(sk_setting_list shape, sk_tensor *tensor)
+{
+    for (size_t i = 0; i < shape.size; i++)
+        if (!sk_add_dimension(tensor, i, (uint64_t)sk_list_integer(shape, shape.size - 1 - i)))
+            return false;
+    return true;
+}
+
 static float recommended(const sk_settings *settings, const char *key, double most)
 {
     return sk_setting(settings, key) ? (float)fmin(sk_setting_real(settings, key, 0), most) : NAN;
@@ -128,6 +141,14 @@ void sk_expect_count(const sk_settings *settings, const char *key, size_t expect
     if (count != expected)
         sk_refuse(settings->source, "has a %s%s of %zu, where sankan needs %zu" SK_USE_ANOTHER,
                   settings->prefix, key, count, expected);
+}
+
+void sk_expect_text(const sk_settings *settings, const char *key, const char *expected)
+{
+    const char *text = sk_setting_text(settings, key, NULL);
+    if (strcmp(text, expected) != 0)
+        sk_refuse(settings->source, "has the unknown %s%s '%.48s'; it may need a newer sankan",
+                  settings->prefix, key, text);
 }
 
 void sk_read_rope_sections(const sk_settings *settings, const char *key)

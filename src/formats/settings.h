@@ -41,12 +41,20 @@ typedef struct {
 sk_setting_list sk_setting_array(const sk_settings *settings, const char *key, json_type item_type);
 int64_t sk_list_integer(sk_setting_list list, size_t index);
 const char *sk_list_text(sk_setting_list list, size_t index);
+sk_settings sk_list_section(sk_source *source, sk_setting_list list, size_t index);
+
+/* Gives a tensor of one element the dimensions in `shape`, which has the outermost first. Returns
+ * false for an impossible size. */
+bool sk_read_dimensions(sk_setting_list shape, sk_tensor *tensor);
 
 /* Takes what the settings recommend for sampling; they name the temperature differently. */
 void sk_read_sampling(const sk_settings *settings, const char *temperature_key);
 
 /* Refuses any other value than `expected`, but not its absence. */
 void sk_expect_count(const sk_settings *settings, const char *key, size_t expected);
+
+/* The same for text, which is required. */
+void sk_expect_text(const sk_settings *settings, const char *key, const char *expected);
 
 void sk_read_rope_sections(const sk_settings *settings, const char *key);
 

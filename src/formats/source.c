@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "formats/pieces.h"
+
 /* Cache paths are long enough to push the cause and the remedy out of a message. */
 static const char *last_component(const char *path)
 {
@@ -31,6 +33,14 @@ void *sk_source_alloc(sk_source *source, size_t n, size_t size)
     void *memory = source->status ? NULL : calloc(sk_max(n, 1), size);
     if (!memory) SK_STEP(source, sk_out_of_memory(source->err));
     return memory;
+}
+
+sk_piece *sk_source_new_piece(sk_source *source)
+{
+    sk_piece *piece =
+        source->status ? NULL : sk_arena_alloc(&source->checkpoint->pieces, sizeof *piece);
+    if (!piece) SK_STEP(source, sk_out_of_memory(source->err));
+    return piece;
 }
 
 char *sk_source_copy_text(sk_source *source, const char *text)

@@ -1,27 +1,39 @@
 /* What a container's reader finds, on its way to becoming a checkpoint. A reader lists the tensors
- * under their GGUF names, states the hyperparameters and names its conventions; sk_assemble checks
- * them against each other and undoes the conventions.
+ * under their GGUF names, states the hyperparameters and names its container; sk_assemble checks
+ * them against each other and undoes the container's conventions.
  *
  * The first failure sticks and later ones are dropped, so code checks `status` only where going on
  * would be unsafe or slow. */
 #pragma once
 
 #include "base/json.h"
-#include "formats/checkpoint.h"
+#include "formats/conventions.h"
 
 enum { SK_MAX_LAYERS = 1024, SK_MAX_TENSORS = 1 << 16, SK_MAX_FILES = 1024 };
+enum { SK_MAX_EMBEDDED = 16, SK_MAX_RANK = 5 };
 
 /* The remedies that end most refusals. */
 #define SK_DOWNLOAD_AGAIN "; download it again"
 #define SK_USE_ANOTHER "; use another model"
 
-#define SK_MLX_REFUSAL "belongs to an MLX pack, which sankan does not read; use the GGUF file"
+#define SK_BROKEN_ROTATION "has a broken Hadamard rotation: "
+#define SK_HADAMARD_TRANSFORM "normalized-sylvester-walsh-hadamard"
 
 typedef struct {
     sk_tensor tensor;
-    char unreadable_type[16]; /* empty when `tensor.packing` holds */
-    bool used;
+    char unreadable_type[32]; /* empty when `tensor.packing` holds */
+    bool used;                /* accounted for */
+    bool taken;               /* as a tensor of the model, its head or its tower */
+
+    /* Its row in a GGUF file's table. */
+    uint32_t position, rank;
+    uint64_t dimensions[SK_MAX_RANK];
 } sk_stored_tensor;
+
+typedef struct {
+    char name[48];
+    uint64_t offset, size, resumes_at; /* as sk_read_across takes them, in the first file */
+} sk_embedded_file;
 
 typedef struct {
     enum { SK_ROPE_PLAIN, SK_ROPE_LINEAR, SK_ROPE_YARN, SK_ROPE_LLAMA3 } kind;
@@ -44,11 +56,12 @@ typedef struct {
     bool recurrent[SK_MAX_LAYERS];
     bool needs_output; /* the embedding may not stand in for the head */
 
-    bool tiled_heads;     /* DeltaNet value head h belongs to key head h % key heads */
-    bool grouped_out;     /* but not in the columns of a rotated ssm_out */
-    bool adjacent_pairs;  /* RoPE pairs element 2i with 2i + 1 */
-    bool norms_less_one;  /* all but ssm_norm */
-    bool decay_logarithm; /* ssm_a holds A_log */
+    sk_container container; /* whose conventions the tensors follow */
+    bool grouped_out;       /* GGUF's tiled heads are grouped in the columns of a rotated ssm_out */
+
+    /* A .ninfer file's stand in for those of a folder. */
+    sk_embedded_file embedded[SK_MAX_EMBEDDED];
+    size_t n_embedded;
 } sk_source;
 
 /* Fails with "<file name> <message>". */
@@ -57,6 +70,9 @@ void sk_refuse(sk_source *source, const char *format, ...) __attribute__((format
 /* Zeroed memory, or NULL after recording the failure. */
 void *sk_source_alloc(sk_source *source, size_t n, size_t size);
 char *sk_source_copy_text(sk_source *source, const char *text);
+
+/* Lasts as long as the checkpoint. */
+sk_piece *sk_source_new_piece(sk_source *source);
 
 /* Records the status of a call that was given `source->err`, unless something failed before. */
 #define SK_STEP(source, call) ((source)->status = (source)->status ? (source)->status : (call))
@@ -89,6 +105,7 @@ sk_stored_tensor *sk_source_find_tensor(const sk_source *source, const char *nam
 float *sk_source_read_floats(sk_source *source, const sk_tensor *tensor);
 
 /* To be freed, or NULL. */
+char *sk_source_folder_of(sk_source *source, const char *path);
 char *sk_source_path_in(sk_source *source, const char *folder, const char *name);
 bool sk_source_has_file(sk_source *source, const char *folder, const char *name);
 
@@ -101,11 +118,24 @@ json_object *sk_source_parse_json(sk_source *source, const char *text, size_t si
 json_object *sk_source_read_json(sk_source *source, const char *folder, const char *name);
 
 /* The readers. Each ends by assembling the checkpoint and reading its vocabulary. */
-void sk_read_gguf(sk_source *source);
+void sk_read_gguf(sk_source *source, const sk_file *file);
+void sk_read_ninfer(sk_source *source, const sk_file *file);
 void sk_read_huggingface(sk_source *source, const char *folder);
+
+/* Chooses among them. The source's tensors and checkpoint are to be released even after a failure.
+ */
+void sk_source_read(sk_source *source, const char *path, sankan_error *err);
 
 /* Checks the prism.hadamard.* members of `keys`, if any, and marks the tensors that they list. */
 void sk_read_hadamard_contract(sk_source *source, const json_object *keys);
+
+/* The steps of that, for other ways of stating a rotation; its block must be set first. A width may
+ * come again with the same signs. */
+void sk_add_signs(sk_source *source, const float *signs, size_t width);
+void sk_mark_rotated(sk_source *source, const char *name);
+
+/* Whether a tensor is one of the large matrices of a layer, or the output head. */
+bool sk_is_projection(const char *name);
 
 /* Fills the checkpoint's RoPE tables. `divisors` is NULL or one per frequency. */
 void sk_build_rope(sk_source *source, const float *divisors);

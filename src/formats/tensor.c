@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
-static size_t stored_row(const sk_row_order *order, size_t row)
+#include "formats/pieces.h"
+
+size_t sk_stored_row(const sk_row_order *order, size_t row)
 {
     if (!order->run || row < order->start) return row;
     size_t place = (row - order->start) / order->run % (order->n_outer * order->n_inner);
@@ -13,6 +15,8 @@ static size_t stored_row(const sk_row_order *order, size_t row)
 static sankan_status read_stored(const sk_tensor *tensor, size_t row_size, size_t row,
                                  size_t n_rows, uint8_t *raw, sankan_error *err)
 {
+    if (tensor->pieces)
+        return sk_read_pieces(tensor, row * tensor->n_cols, n_rows * tensor->n_cols, raw, err);
     return sk_file_read(tensor->file, tensor->offset + row * row_size, raw, n_rows * row_size, err);
 }
 
@@ -22,9 +26,10 @@ static sankan_status read_runs(const sk_tensor *tensor, size_t first, size_t n_r
 {
     size_t row_size = sk_packing_row_size(tensor->packing, tensor->n_cols);
     for (size_t done = 0, n; done < n_rows; done += n) {
-        size_t start = stored_row(&tensor->order, first + done);
+        size_t start = sk_stored_row(&tensor->order, first + done);
         n = 1;
-        while (done + n < n_rows && stored_row(&tensor->order, first + done + n) == start + n) n++;
+        while (done + n < n_rows && sk_stored_row(&tensor->order, first + done + n) == start + n)
+            n++;
         SK_TRY(read_stored(tensor, row_size, start, n, raw + done * row_size, err));
     }
     return SANKAN_OK;
@@ -37,15 +42,15 @@ static sankan_status read_scattered(const sk_tensor *tensor, size_t first, size_
     size_t row_size = sk_packing_row_size(tensor->packing, tensor->n_cols);
     size_t lowest = SIZE_MAX, highest = 0;
     for (size_t i = 0; i < n_rows; i++) {
-        lowest = sk_min(lowest, stored_row(&tensor->order, first + i));
-        highest = sk_max(highest, stored_row(&tensor->order, first + i));
+        lowest = sk_min(lowest, sk_stored_row(&tensor->order, first + i));
+        highest = sk_max(highest, sk_stored_row(&tensor->order, first + i));
     }
     uint8_t *span = malloc((highest - lowest + 1) * row_size);
     if (!span) return sk_out_of_memory(err);
     sankan_status status = read_stored(tensor, row_size, lowest, highest - lowest + 1, span, err);
     for (size_t i = 0; i < n_rows && !status; i++)
         memcpy(raw + i * row_size,
-               span + (stored_row(&tensor->order, first + i) - lowest) * row_size, row_size);
+               span + (sk_stored_row(&tensor->order, first + i) - lowest) * row_size, row_size);
     free(span);
     return status;
 }

@@ -10,6 +10,11 @@ typedef struct {
     size_t start, run, n_outer, n_inner;
 } sk_row_order;
 
+/* Where the file has a row. */
+size_t sk_stored_row(const sk_row_order *order, size_t row);
+
+typedef struct sk_piece sk_piece;
+
 typedef struct {
     char name[64];         /* as in GGUF */
     size_t n_rows, n_cols; /* outputs, inputs; n_rows is 0 when the model has no such tensor */
@@ -24,6 +29,7 @@ typedef struct {
     /* Where the rows are; private to formats/, and valid as zeros. */
     const sk_file *file;
     uint64_t offset;
+    const sk_piece *pieces; /* where they are not one run of blocks; see pieces.h */
     sk_row_order order;
     size_t rows_before; /* of another tensor that is stored as one with it */
     bool stacked;       /* BitNet's safetensors: a byte holds one weight of each of four rows */
