@@ -151,9 +151,27 @@ sankan_status sankan_render_template(const char *source, const char *variables, 
 
 /* ---- Engines ---- */
 
+typedef enum {
+    SANKAN_DEVICE_CPU,
+    SANKAN_DEVICE_DISCRETE,
+    SANKAN_DEVICE_INTEGRATED, /* a GPU that shares the host's memory */
+    SANKAN_DEVICE_SOFTWARE,   /* a GPU in name only; "auto" never picks one */
+} sankan_device_kind;
+
+typedef struct {
+    char id[16]; /* for sankan_engine_options, such as "vulkan:0" */
+    char name[96];
+    sankan_device_kind kind;
+    size_t memory;        /* bytes */
+    sankan_error problem; /* why it cannot be used, or empty */
+} sankan_device;
+
+/* Describes up to `capacity` of this machine's devices, and returns how many there are. */
+size_t sankan_list_devices(sankan_device *devices, size_t capacity);
+
 /* Zero or NULL means "choose". */
 typedef struct {
-    const char *device;   /* "auto", "cpu" or "cuda" */
+    const char *device;   /* "auto", "cpu", "cuda", "vulkan", or a device's id */
     const char *cpu_tier; /* "auto", or an instruction set such as "avx2"; "c" is the reference */
     size_t n_threads;
     bool limit_gpu_layers;

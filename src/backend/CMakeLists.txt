@@ -1,3 +1,5 @@
 target_sources(sankan_core PRIVATE load.c)
 add_subdirectory(cpu)
+add_subdirectory(gpu)
 add_subdirectory(cuda)
+add_subdirectory(vulkan)

@@ -186,7 +186,9 @@ typedef struct sk_backend sk_backend;
 struct sk_backend {
     char description[128]; /* such as "CPU (AVX-512, 8 threads)" */
     bool is_host;          /* device memory is the host's, and costs nothing until it is touched */
-    size_t preferred_rows; /* the step size at which prefill runs best */
+    sankan_device_kind kind;
+    size_t largest_allocation; /* 0 for no limit */
+    size_t preferred_rows;     /* the step size at which prefill runs best */
 
     /* Releases the back end with all its memory and matrices. */
     void (*destroy)(sk_backend *);
@@ -198,6 +200,9 @@ struct sk_backend {
     size_t (*tail_size)(const sk_backend *, const sk_step_limits *); /* 0 when there is none */
     size_t (*state_size)(const sk_backend *, const sk_deltanet_shape *);
     size_t (*scratch_size)(const sk_backend *, const sk_step_limits *);
+
+    /* Zeroes the keys and values from a position on, in the host's copy of a page. */
+    void (*blank_page)(const sk_attention_shape *, void *page, size_t position);
 
     /* Allocates that scratch space, once, before the first step. No step allocates. */
     sankan_status (*reserve)(sk_backend *, const sk_step_limits *, sankan_error *);
@@ -227,3 +232,11 @@ struct sk_backend {
     void (*attend_patches)(sk_backend *, const sk_patch_attention *);
     void (*end)(sk_backend *);
 };
+
+/* For `blank_page`: `size` bytes are rows of `n_items` items, which become zero from `first` on. */
+static inline void sk_blank_rows(void *rows, size_t size, size_t item_size, size_t n_items,
+                                 size_t first)
+{
+    for (size_t at = 0; at < size; at += n_items * item_size)
+        memset((char *)rows + at + first * item_size, 0, (n_items - first) * item_size);
+}

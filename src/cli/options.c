@@ -204,7 +204,7 @@ const cli_option CLI_OPTIONS[] = {
     {{"-ctv", "--cache-type-v"}, "TYPE", LOADERS, CLI_WORD, FIELD(engine.kv_value_type),
      .help = "the same; of the two, the more precise is used"},
     {{"--device", "-dev"}, "NAME", LOADERS, CLI_WORD, FIELD(engine.device),
-     .help = "auto (default), cpu or cuda"},
+     .help = "auto (default), cpu, cuda, vulkan, or one that inspect lists"},
     {{"--cpu-tier"}, "NAME", LOADERS, CLI_WORD, FIELD(engine.cpu_tier),
      .help = "auto (default), c, avx2, avx512 or neon"},
     {{"-ngl", "--n-gpu-layers", "--gpu-layers"}, "N", LOADERS, CLI_GPU_LAYERS, FIELD(engine),

@@ -111,6 +111,17 @@ static sankan_status copy_state(sk_exporter *e, size_t length, sankan_error *err
     return sk_cache_read_state(e->cache, match.prefix, e->buffer, err);
 }
 
+/* The rest of a last page may be that of a conversation which went on from here. */
+static const void *own_part_of_page(sk_exporter *e, size_t page, size_t end)
+{
+    char *bytes = e->buffer + (page - e->first_page) * e->cache->page_size;
+    if (end % SK_PAGE_POSITIONS) {
+        sk_model_blank_page(e->cache->model, bytes, end % SK_PAGE_POSITIONS);
+        e->n_pages = 0; /* the copy is no longer whole */
+    }
+    return bytes;
+}
+
 sankan_status sk_export(sk_exporter *e, FILE *file, sk_record_kind kind, size_t end,
                         sankan_error *err)
 {
@@ -123,9 +134,8 @@ sankan_status sk_export(sk_exporter *e, FILE *file, sk_record_kind kind, size_t 
         sk_turn_end(e->turns);
         if (status) return status;
     }
-    const void *payload = e->buffer;
-    if (kind == SK_RECORD_TOKENS) payload = e->trail->tokens;
-    if (kind == SK_RECORD_PAGE) payload = e->buffer + (page - e->first_page) * e->cache->page_size;
+    const void *payload = kind == SK_RECORD_TOKENS ? (void *)e->trail->tokens : e->buffer;
+    if (kind == SK_RECORD_PAGE) payload = own_part_of_page(e, page, end);
     sk_record record = describe(e->cache, e->trail, kind, end, payload);
     fwrite(&record, sizeof record, 1, file);
     fwrite(payload, 1, record.size, file);

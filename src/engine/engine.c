@@ -138,6 +138,11 @@ sankan_status sankan_engine_create(sankan_engine **engine, sankan_model *model,
     return status;
 }
 
+size_t sankan_list_devices(sankan_device *devices, size_t capacity)
+{
+    return sk_list_devices(devices, capacity);
+}
+
 const sankan_plan *sankan_engine_get_plan(const sankan_engine *engine)
 {
     return &engine->plan;

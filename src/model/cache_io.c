@@ -120,6 +120,15 @@ void sk_model_write_page(sk_model *model, int32_t page, const void *bytes)
     sk_draft_head_forget_page(model, page);
 }
 
+void sk_model_blank_page(const sk_model *model, void *bytes, size_t position)
+{
+    for (size_t layer = 0, at = 0; layer < model->plan.n_layers; layer++) {
+        share s = share_of(model, layer, PAGE);
+        if (s.size) s.backend->blank_page(&model->limits.attention, (char *)bytes + at, position);
+        at += s.size;
+    }
+}
+
 static void mix(uint64_t *hash, const void *bytes, size_t size)
 {
     *hash = XXH3_64bits_withSeed(bytes, size, *hash);

@@ -89,6 +89,17 @@ static void try_plan(fitter *f, size_t n_gpu_layers, size_t n_positions)
         plan->slot_size += stage.slot;
     }
     f->cpu_need += plan->spill_size;
+    if (n_gpu_layers && model->gpu->kind != SANKAN_DEVICE_DISCRETE) f->cpu_need += f->gpu_need;
+}
+
+/* A layer's pages are one allocation. */
+static size_t most_gpu_positions(const sk_model *model)
+{
+    const sk_backend *gpu = model->gpu;
+    if (!gpu->largest_allocation) return MAX_POSITIONS;
+    size_t n_pages = gpu->largest_allocation / gpu->page_size(gpu, &model->limits.attention);
+    return sk_max(n_pages, 2) * SK_PAGE_POSITIONS -
+           SK_PAGE_POSITIONS; /* a draft head has one more */
 }
 
 static bool fits(const fitter *f)
@@ -171,6 +182,14 @@ sankan_status sk_model_fit(sk_model *model, const sk_model_options *options, san
     size_t asked = options->n_positions;
     size_t most = asked ? asked : sk_min(model->checkpoint->shape.max_context, MAX_POSITIONS);
     size_t n_gpu_layers = most_gpu_layers(&f, asked ? asked : sk_min(most, LEAST_GPU_CONTEXT));
+    size_t allowed = n_gpu_layers ? most_gpu_positions(model) : MAX_POSITIONS;
+    if (asked > allowed)
+        return sk_fail(
+            err, SANKAN_E_MEMORY,
+            "the GPU's driver allows a context of at most %zu tokens; lower -c, or use a "
+            "smaller --kv-dtype",
+            allowed);
+    most = sk_min(most, allowed);
     size_t least = asked ? asked : sk_min(most, LEAST_CPU_CONTEXT);
     model->plan.spill_size = options->spill_size == SK_CHOOSE_SPILL_SIZE
                                  ? choose_spill_size(&f, n_gpu_layers, least)

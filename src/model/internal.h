@@ -1,6 +1,7 @@
 /* The loaded model, as the files of this folder share it. */
 #pragma once
 
+#include "backend/gpu/options.h"
 #include "formats/draft_block.h"
 #include "model/model.h"
 
@@ -68,12 +69,13 @@ struct sk_model {
     const sk_checkpoint *checkpoint;
     sk_model_plan plan;
     sk_step_limits limits;
+    bool is_loaded;
     sankan_error shortage; /* why the plan does not fit, or empty */
 
     sk_pool *pool, *own_pool;
     sk_backend *cpu, *gpu;
-    size_t gpu_memory; /* as in the options */
-    bool gpu_compact;
+    const struct sk_gpu_family *gpu_family;
+    sk_gpu_options gpu_options;
     sk_stage stages[SK_MAX_STAGES];
     size_t n_stages;
 
@@ -90,19 +92,26 @@ struct sk_model {
     char *raw_embeddings; /* a row for each thread */
 };
 
-/* A model on just the CPU or the GPU, unchecked, that borrows its threads. Destroy it even on
- * failure. */
+/* A model on just the CPU or the GPU of another, unchecked, that borrows its threads. Destroy it
+ * even on failure. */
 sankan_status sk_model_create_trial(sk_model **model, const sk_checkpoint *checkpoint,
-                                    const sk_model_options *options, sk_pool *pool, bool on_gpu,
-                                    sankan_error *err);
+                                    const sk_model_options *options, const sk_model *other,
+                                    bool on_gpu, sankan_error *err);
 
-/* An empty back end like the model's GPU or CPU, with what is left under a cap on its memory. */
+/* Opens the GPU that the options ask for, if any, and fits the model. */
+sankan_status sk_model_choose_devices(sk_model *model, const sk_model_options *options,
+                                      sankan_error *err);
+
+/* An empty back end like the model's GPU or CPU. Beside a loaded model, it gets what that leaves
+ * under a cap on the GPU's memory. */
 sankan_status sk_model_new_backend(const sk_model *model, bool on_gpu, sk_backend **backend,
                                    sankan_error *err);
 
 /* Fails when the GPU disagrees with the CPU on a small model like this one. */
-sankan_status sk_model_check_gpu(const sk_model *model, const sk_model_options *options,
-                                 sankan_error *err);
+sankan_status sk_model_check_gpu(const sk_model *model, sankan_error *err);
+
+/* Fails when the GPU is slower than the CPU. */
+sankan_status sk_model_race_gpu(const sk_model *model, sankan_error *err);
 
 /* Fills in the plan, the limits and the stages, for the back ends that the model has. */
 sankan_status sk_model_fit(sk_model *model, const sk_model_options *options, sankan_error *err);

@@ -7,7 +7,7 @@
 
 /* Zero or NULL means "choose". */
 typedef struct {
-    const char *device; /* "auto", "cpu" or "cuda" */
+    const char *device; /* as in sankan_engine_options */
     const char *cpu_tier;
     size_t n_threads;
     bool limit_gpu_layers;
@@ -42,6 +42,9 @@ typedef struct {
 } sk_model_plan;
 
 typedef struct sk_model sk_model;
+
+/* As sankan_list_devices. */
+size_t sk_list_devices(sankan_device *devices, size_t capacity);
 
 /* Chooses devices and sizes, and reads no weights. Borrows the checkpoint. */
 sankan_status sk_model_create(sk_model **model, const sk_checkpoint *checkpoint,
@@ -84,6 +87,9 @@ sankan_status sk_model_read_slot(sk_model *model, size_t slot, void *bytes, sank
 sankan_status sk_model_read_page(sk_model *model, int32_t page, void *bytes, sankan_error *err);
 void sk_model_write_slot(sk_model *model, size_t slot, const void *bytes);
 void sk_model_write_page(sk_model *model, int32_t page, const void *bytes);
+
+/* Zeroes those bytes of a page from a position in it on: they may be another sequence's. */
+void sk_model_blank_page(const sk_model *model, void *bytes, size_t position);
 
 /* A hash of all that gives those bytes their meaning: the weights, which it reads through, and
  * each layer's device and layout. Once the model is loaded, any thread may call it at any time. */

@@ -238,5 +238,6 @@ sankan_status sk_model_load(sk_model *model, bool (*progress)(void *context, dou
                 .err = err};
     for (size_t i = 0; i < model->n_stages; i++) place_stage(&p, &model->stages[i]);
     place_host_buffers(&p);
+    model->is_loaded = !p.status;
     return p.status;
 }

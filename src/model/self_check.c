@@ -148,23 +148,20 @@ static bool agree(const float *expected, const float *actual)
     return sqrt(difference / size) <= MOST_DIFFERENCE;
 }
 
-sankan_status sk_model_check_gpu(const sk_model *real, const sk_model_options *real_options,
-                                 sankan_error *err)
+sankan_status sk_model_check_gpu(const sk_model *real, sankan_error *err)
 {
     trial *t = malloc(sizeof *t);
     if (!t) return sk_out_of_memory(err);
     build(t, real->checkpoint);
     sk_model_options options = {
-        .gpu_memory = real_options->gpu_memory,
-        .gpu_compact = real_options->gpu_compact,
-        .kv_type = real_options->kv_type,
+        .kv_type = real->plan.kv_type,
         .n_positions = N_POSITIONS,
         .n_rows = step_rows[0],
     };
     sankan_status status = SANKAN_OK;
     for (int on_gpu = 0; on_gpu < 2 && !status; on_gpu++) {
         sk_model *model = NULL;
-        status = sk_model_create_trial(&model, &t->checkpoint, &options, real->pool, on_gpu, err);
+        status = sk_model_create_trial(&model, &t->checkpoint, &options, real, on_gpu, err);
         if (!status) status = run_steps(model, t, t->logits[on_gpu], err);
         sk_model_destroy(model);
     }

@@ -124,6 +124,18 @@ cu_result cuGetErrorString(cu_result, const char **text)
     return 0;
 }
 
+cu_result cuDeviceGetCount(int *count)
+{
+    *count = 1;
+    return 0;
+}
+
+cu_result cuDeviceTotalMem_v2(size_t *bytes, int)
+{
+    *bytes = total_memory();
+    return 0;
+}
+
 cu_result cuDeviceGet(int *device, int ordinal)
 {
     *device = ordinal;

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/kernels.h"
 #include "backend/cuda/cuda.h"
+#include "backend/vulkan/vulkan.h"
 #include "base/cpu_features.h"
 
 #define REQUIRE(call)                                                                              \
@@ -38,7 +39,7 @@ size_t test_n_devices(void)
 
 const char *test_device_name(size_t device)
 {
-    return !on_gpu() ? cpu_kernels(device)->name : device ? "CUDA, compact" : "CUDA";
+    return !on_gpu() ? cpu_kernels(device)->name : device ? "GPU, compact" : "GPU";
 }
 
 bool test_device_is_cpu(size_t device)
@@ -48,17 +49,19 @@ bool test_device_is_cpu(size_t device)
 
 bool test_device_repeats_mixers(size_t device)
 {
-    return device && test_device_is_cpu(device) &&
-           cpu_kernels(device)->mixers == cpu_kernels(device - 1)->mixers;
+    return device && (on_gpu() || cpu_kernels(device)->mixers == cpu_kernels(device - 1)->mixers);
 }
 
 test_device test_device_open(size_t device, size_t n_threads, const sk_step_limits *limits)
 {
     test_device opened = {0};
     REQUIRE(sk_pool_create(&opened.pool, n_threads, &err));
-    if (on_gpu())
-        REQUIRE(sk_cuda_create(&opened.backend, &(sk_cuda_options){.compact = device}, opened.pool,
-                               &err));
+    const char *gpu = getenv("SANKAN_GPU");
+    sk_gpu_options options = {.compact = device};
+    if (gpu && strcmp(gpu, "vulkan") == 0)
+        REQUIRE(sk_vulkan_create(&opened.backend, &options, opened.pool, &err));
+    else if (gpu)
+        REQUIRE(sk_cuda_create(&opened.backend, &options, opened.pool, &err));
     else
         REQUIRE(sk_cpu_create_with(&opened.backend, cpu_kernels(device), opened.pool, &err));
     REQUIRE(opened.backend->reserve(opened.backend, limits, &err));

@@ -12,7 +12,7 @@
 #include "backend/backend.h"
 
 /* Every back end that this machine runs: on the CPU, one for each set of kernels. When SANKAN_GPU
- * is set, the GPU in each of its layouts instead. */
+ * is "cuda" or "vulkan", that GPU in each of its layouts instead. */
 size_t test_n_devices(void);
 const char *test_device_name(size_t device);
 bool test_device_is_cpu(size_t device);

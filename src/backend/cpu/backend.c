@@ -231,6 +231,7 @@ static const sk_backend operations = {
     .free_memory = free_memory,
     .matrix_size = matrix_size,
     .page_size = page_size,
+    .blank_page = sk_mixers_blank_page,
     .tail_size = tail_size,
     .state_size = state_size,
     .scratch_size = scratch_size,

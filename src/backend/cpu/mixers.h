@@ -20,6 +20,7 @@ typedef struct {
 } sk_mixers;
 
 size_t sk_mixers_page_size(const sk_attention_shape *shape);
+void sk_mixers_blank_page(const sk_attention_shape *shape, void *page, size_t position);
 size_t sk_mixers_tail_size(const sk_step_limits *limits);
 size_t sk_mixers_state_size(const sk_deltanet_shape *shape);
 size_t sk_mixers_scratch_size(const sk_step_limits *limits, size_t n_threads);

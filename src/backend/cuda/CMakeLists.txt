@@ -1,10 +1,9 @@
 target_sources(sankan_core PRIVATE
   backend.c
-  best.c
   device.c
   mixers.c
   project.c
-  step.c
+  tower.c
   weights.c
 )
 
@@ -28,7 +27,7 @@ foreach(architecture ${SANKAN_CUDA_ARCHITECTURES})
 endforeach()
 
 set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
-file(GLOB kernel_sources kernels/*)
+file(GLOB kernel_sources kernels/* ../gpu/tables.h)
 # No contraction, as on the CPU: kernels that must agree bit for bit spell out their FMAs.
 add_custom_command(
   OUTPUT ${image}

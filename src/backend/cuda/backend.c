@@ -1,4 +1,4 @@
-/* The CUDA back end's table, with its memory and transfers. */
+/* CUDA as a driver for the shared GPU code: memory, transfers and graphs. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -6,163 +6,168 @@
 #include "backend/cuda/internal.h"
 
 enum {
-    /* Covers the rounding of each allocation. */
-    SLACK_BYTES = 2 << 20,
+    CONTEXT_BYTES = 384 << 20,
     LEAST_GIB_FOR_WIDE_TILES = 16,
     CONSUMER_SHARED_BYTES = 99 << 10,
 };
 
-static void destroy(sk_backend *backend)
+/* Makes the context this thread's, as callers may change threads. */
+static sk_cuda *enter(sk_gpu *gpu)
 {
-    sk_cuda *cuda = (sk_cuda *)backend;
-    if (cuda->device.context) sk_cuda_enter(&cuda->device);
-    for (size_t i = 0; i < SK_MAX_RECORDINGS; i++)
-        if (cuda->step.recordings[i].graph)
-            cuda->device.driver.destroy_exec(cuda->step.recordings[i].graph);
-    sk_cuda_close(&cuda->device);
-    while (cuda->last_matrix) {
-        sk_cuda_matrix *matrix = cuda->last_matrix;
-        cuda->last_matrix = matrix->previous;
-        free(matrix);
-    }
-    sk_cuda_release_staging(cuda);
-    free(cuda->step.host_tables);
-    free(cuda->step.passes);
-    free(cuda);
+    sk_cuda *cuda = (sk_cuda *)gpu;
+    sk_cuda_check(cuda, cuda->driver.use_context(cuda->context), "resuming");
+    return cuda;
 }
 
-static size_t free_memory(const sk_backend *backend)
+static void memory_info(const sk_gpu *gpu, size_t *available, size_t *total)
 {
-    return sk_cuda_room(&((const sk_cuda *)backend)->device);
+    const sk_cuda *cuda = (const sk_cuda *)gpu;
+    if (!cuda->driver.use_context(cuda->context)) cuda->driver.memory_info(available, total);
 }
 
-static size_t operations_scratch(const sk_step_limits *limits)
+static void *add_slab(sk_gpu *gpu, size_t size)
 {
-    return sk_max(sk_max(sk_cuda_project_scratch(limits), sk_cuda_mixers_scratch(limits)),
-                  sk_cuda_best_scratch(limits));
+    sk_cuda *cuda = enter(gpu);
+    void *slab = NULL;
+    if (!sk_cuda_check(cuda, cuda->driver.alloc(&slab, size), "loading the model")) return NULL;
+    sk_buffer_append(&cuda->slabs, &slab, sizeof slab);
+    if (!cuda->slabs.failed) return slab;
+    cuda->driver.free(slab);
+    gpu->status = sk_out_of_memory(&gpu->error);
+    return NULL;
 }
 
-static size_t scratch_size(const sk_backend *backend, const sk_step_limits *limits)
+static void clear(sk_gpu *gpu, void *device, size_t size)
 {
-    (void)backend;
-    return operations_scratch(limits) + sk_cuda_tables_size(limits) + SLACK_BYTES;
+    sk_cuda *cuda = enter(gpu);
+    sk_cuda_check(cuda, cuda->driver.fill(device, 0, size, cuda->stream), "clearing memory");
 }
+
+/* The driver has taken its copy of ordinary host memory by the time it returns. */
+static void write_memory(sk_gpu *gpu, void *to, const void *host, size_t size)
+{
+    sk_cuda *cuda = enter(gpu);
+    sk_cuda_check(cuda, cuda->driver.write(to, host, size, cuda->stream), "copying to the GPU");
+}
+
+static void copy_memory(sk_gpu *gpu, void *to, const void *from, size_t size)
+{
+    sk_cuda *cuda = enter(gpu);
+    sk_cuda_check(cuda, cuda->driver.copy(to, from, size, cuda->stream), "copying on the GPU");
+}
+
+static void read_memory(sk_gpu *gpu, void *host, const void *from, size_t size)
+{
+    sk_cuda *cuda = enter(gpu);
+    cu_result result = size ? cuda->driver.read(host, from, size, cuda->stream) : 0;
+    sk_cuda_check(cuda, result ? result : cuda->driver.finish(cuda->stream), "running a step");
+}
+
+static void start_recording(sk_gpu *gpu)
+{
+    sk_cuda *cuda = (sk_cuda *)gpu;
+    sk_cuda_check(cuda, cuda->driver.begin_capture(cuda->stream, CU_CAPTURE_RELAXED),
+                  "recording a step");
+}
+
+static void *end_recording(sk_gpu *gpu)
+{
+    sk_cuda *cuda = (sk_cuda *)gpu;
+    const cu_driver *cu = &cuda->driver;
+    cu_graph *graph = NULL;
+    cu_graph_exec *recording = NULL;
+    if (sk_cuda_check(cuda, cu->end_capture(cuda->stream, &graph), "recording a step"))
+        sk_cuda_check(cuda, cu->instantiate(&recording, graph, 0), "recording a step");
+    if (graph) cu->destroy_graph(graph);
+    return recording;
+}
+
+static void replay(sk_gpu *gpu, void *recording)
+{
+    sk_cuda *cuda = (sk_cuda *)gpu;
+    sk_cuda_check(cuda, cuda->driver.replay(recording, cuda->stream), "running a step");
+}
+
+static void drop_recording(sk_gpu *gpu, void *recording)
+{
+    enter(gpu)->driver.destroy_exec(recording);
+}
+
+static size_t scratch_size(const sk_step_limits *limits)
+{
+    return sk_max(sk_cuda_project_scratch(limits), sk_cuda_mixers_scratch(limits));
+}
+
+static void best(sk_gpu *gpu, sk_best_args *args, size_t n_spans, size_t n_rows)
+{
+    sk_grid grid = {n_spans, n_rows, 1, SK_BEST_THREADS, sizeof(sk_best_shared)};
+    sk_cuda_launch((sk_cuda *)gpu, SK_KERNEL_best, grid, args);
+}
+
+static const sk_gpu_driver DRIVER = {
+    .close = sk_cuda_close,
+    .memory_info = memory_info,
+    .add_slab = add_slab,
+    .clear = clear,
+    .write = write_memory,
+    .copy = copy_memory,
+    .read = read_memory,
+    .start_recording = start_recording,
+    .end_recording = end_recording,
+    .replay = replay,
+    .drop_recording = drop_recording,
+    .scratch_size = scratch_size,
+    .patches_size = sk_cuda_patches_size,
+    .project = sk_cuda_project,
+    .best = best,
+    .split_unit = SK_KV_TILE_KEYS,
+    .reserved_bytes = CONTEXT_BYTES,
+};
 
 static sankan_status reserve(sk_backend *backend, const sk_step_limits *limits, sankan_error *err)
 {
     sk_cuda *cuda = (sk_cuda *)backend;
-    sk_cuda_device *device = &cuda->device;
-    cuda->limits = *limits;
-    cuda->step.host_tables = malloc(sk_cuda_tables_size(limits));
-    cuda->step.passes = calloc(limits->n_rows, sizeof *cuda->step.passes);
-    if (!cuda->step.host_tables || !cuda->step.passes) return sk_out_of_memory(err);
-
-    sk_cuda_enter(device);
-    sk_cuda_expect(device, limits->total_memory);
-    cuda->scratch = sk_cuda_alloc(device, operations_scratch(limits));
-    cuda->arrivals = sk_cuda_alloc(device, SK_MAX_ARRIVALS * sizeof *cuda->arrivals);
-    cuda->step.device_tables = sk_cuda_alloc(device, sk_cuda_tables_size(limits));
-    return sk_cuda_status(device, err);
-}
-
-static sk_cuda_device *enter(sk_backend *backend)
-{
-    sk_cuda_device *device = &((sk_cuda *)backend)->device;
-    sk_cuda_enter(device);
-    return device;
-}
-
-static sankan_status alloc(sk_backend *backend, size_t size, void **memory, sankan_error *err)
-{
-    sk_cuda_device *device = enter(backend);
-    *memory = sk_cuda_alloc(device, size);
-    return sk_cuda_status(device, err);
-}
-
-static void write_memory(sk_backend *backend, void *to, const void *host, size_t size)
-{
-    sk_cuda_write(enter(backend), to, host, size);
-}
-
-static void copy_memory(sk_backend *backend, void *to, const void *from, size_t size)
-{
-    sk_cuda_device *device = enter(backend);
-    if (size && !device->status)
-        sk_cuda_check(device, device->driver.copy(to, from, size, device->stream),
-                      "copying on the GPU");
-}
-
-static sankan_status read_memory(sk_backend *backend, void *host, const void *from, size_t size,
-                                 sankan_error *err)
-{
-    sk_cuda_device *device = enter(backend);
-    if (device->status) return sk_cuda_status(device, err);
-    cu_result result = size ? device->driver.read(host, from, size, device->stream) : 0;
-    sk_cuda_check(device, result ? result : device->driver.finish(device->stream),
-                  "running a step");
-    return sk_cuda_status(device, err);
+    SK_TRY(sk_gpu_reserve(backend, limits, err));
+    cuda->arrivals = sk_gpu_alloc(&cuda->gpu, SK_MAX_ARRIVALS * sizeof *cuda->arrivals);
+    return sk_gpu_status(&cuda->gpu, err);
 }
 
 /* Data-centre cards have so much bandwidth for each instruction that 2-bit codes, a fifth larger
  * than base-3 ones but far quicker to unpack, are the faster there. */
-static bool prefers_wide_tiles(const sk_cuda_device *device)
+static bool prefers_wide_tiles(const sk_cuda *cuda)
 {
-    bool data_centre = device->major == 10 || (device->minor == 0 && device->major <= 9);
-    return data_centre && sk_cuda_room(device) >> 30 >= LEAST_GIB_FOR_WIDE_TILES;
+    bool data_centre = cuda->major == 10 || (cuda->minor == 0 && cuda->major <= 9);
+    return data_centre && sk_gpu_room(&cuda->gpu.base) >> 30 >= LEAST_GIB_FOR_WIDE_TILES;
 }
 
-sankan_status sk_cuda_create(sk_backend **backend, const sk_cuda_options *options, sk_pool *pool,
+sankan_status sk_cuda_create(sk_backend **out, const sk_gpu_options *options, sk_pool *pool,
                              sankan_error *err)
 {
     sk_cuda *cuda = calloc(1, sizeof *cuda);
     if (!cuda) return sk_out_of_memory(err);
-    sk_cuda_device *device = &cuda->device;
-    sankan_status status = sk_cuda_open(device, options->memory_cap, err);
+    sk_backend *backend = &cuda->gpu.base;
+    sk_gpu_init(&cuda->gpu, &DRIVER, options, pool);
+    sankan_status status = sk_cuda_open(cuda, options->index, err);
     if (status) {
-        destroy(&cuda->base);
+        backend->destroy(backend);
         return status;
     }
-    cuda->pool = pool;
-    cuda->compact = options->compact || !prefers_wide_tiles(device);
-    if (options->compact)
-        device->shared_bytes = sk_min(device->shared_bytes, CONSUMER_SHARED_BYTES);
-    cuda->base = (sk_backend){
-        .preferred_rows = cuda->compact ? 512 : 2048,
-        .destroy = destroy,
-        .free_memory = free_memory,
-        .matrix_size = sk_cuda_matrix_size,
-        .page_size = sk_cuda_page_size,
-        .tail_size = sk_cuda_tail_size,
-        .state_size = sk_cuda_state_size,
-        .scratch_size = scratch_size,
-        .reserve = reserve,
-        .alloc = alloc,
-        .load_matrix = sk_cuda_load_matrix,
-        .write = write_memory,
-        .copy = copy_memory,
-        .read = read_memory,
-        .begin = sk_cuda_begin,
-        .project = sk_cuda_project,
-        .attend = sk_cuda_attend,
-        .deltanet = sk_cuda_deltanet,
-        .best = sk_cuda_best,
-        .end = sk_cuda_end,
-    };
-    snprintf(cuda->base.description, sizeof cuda->base.description, "CUDA (%s%s)", device->name,
-             cuda->compact ? ", compact" : "");
-    *backend = &cuda->base;
-    return SANKAN_OK;
-}
-
-sankan_status sk_cuda_check_model(const sk_checkpoint *checkpoint, sk_kv_type kv_type,
-                                  sankan_error *err)
-{
-    if (kv_type == SK_KV_F32)
-        return sk_fail(err, SANKAN_E_UNSUPPORTED,
-                       "the f32 cache is for the CPU only; use f16 on a GPU");
-    if (checkpoint->rotation.block > SK_GPU_MAX_SPAN)
-        return sk_fail(err, SANKAN_E_UNSUPPORTED,
-                       "the model's Hadamard block of %zu is over the GPU's limit of %d",
-                       checkpoint->rotation.block, SK_GPU_MAX_SPAN);
+    bool compact = options->compact || !prefers_wide_tiles(cuda);
+    if (options->compact) cuda->shared_bytes = sk_min(cuda->shared_bytes, CONSUMER_SHARED_BYTES);
+    sk_cuda_choose_layouts(&cuda->gpu, compact);
+    backend->kind = SANKAN_DEVICE_DISCRETE;
+    backend->preferred_rows = compact ? 512 : 2048;
+    backend->page_size = sk_cuda_page_size;
+    backend->blank_page = sk_cuda_blank_page;
+    backend->tail_size = sk_cuda_tail_size;
+    backend->state_size = sk_cuda_state_size;
+    backend->reserve = reserve;
+    backend->attend = sk_cuda_attend;
+    backend->deltanet = sk_cuda_deltanet;
+    backend->layer_norm = sk_cuda_layer_norm;
+    backend->attend_patches = sk_cuda_attend_patches;
+    snprintf(backend->description, sizeof backend->description, "CUDA (%s%s)", cuda->name,
+             compact ? ", compact" : "");
+    *out = backend;
     return SANKAN_OK;
 }

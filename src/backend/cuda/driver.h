@@ -51,6 +51,8 @@ typedef struct {
     X(init, cuInit, (unsigned flags))                                                              \
     X(version, cuDriverGetVersion, (int *version))                                                 \
     X(error_text, cuGetErrorString, (cu_result result, const char **text))                         \
+    X(device_count, cuDeviceGetCount, (int *count))                                                \
+    X(device_memory, cuDeviceTotalMem_v2, (size_t * bytes, int device))                            \
     X(device, cuDeviceGet, (int *device, int ordinal))                                             \
     X(device_name, cuDeviceGetName, (char *name, int size, int device))                            \
     X(device_attribute, cuDeviceGetAttribute, (int *value, int attribute, int device))             \

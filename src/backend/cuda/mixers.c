@@ -10,11 +10,6 @@ static size_t padded_width(const sk_attention_shape *shape)
     return sk_max(shape->head_width, 64);
 }
 
-static size_t cache_bits(const sk_attention_shape *shape)
-{
-    return shape->kv_type == SK_KV_INT4 ? 4 : shape->kv_type == SK_KV_INT8 ? 8 : 16;
-}
-
 static size_t tail_tiles(const sk_step_limits *limits)
 {
     return (size_t)(SK_EXACT_PAGES + 1) * SK_PAGE_TILES +
@@ -25,7 +20,22 @@ size_t sk_cuda_page_size(const sk_backend *backend, const sk_attention_shape *sh
 {
     (void)backend;
     return shape->n_kv_heads * SK_PAGE_TILES *
-           SK_KV_TILE_BYTES(padded_width(shape), cache_bits(shape));
+           SK_KV_TILE_BYTES(padded_width(shape), sk_gpu_cache_bits(shape));
+}
+
+void sk_cuda_blank_page(const sk_attention_shape *shape, void *page, size_t position)
+{
+    size_t bits = sk_gpu_cache_bits(shape), tile_size = SK_KV_TILE_BYTES(padded_width(shape), bits);
+    size_t vector_size = padded_width(shape) * bits / 8,
+           scales_at = vector_size * 2 * SK_KV_TILE_KEYS;
+    for (size_t i = 0; i < shape->n_kv_heads * SK_PAGE_TILES; i++) {
+        char *tile = (char *)page + i * tile_size;
+        size_t before = i % SK_PAGE_TILES * SK_KV_TILE_KEYS;
+        size_t first = sk_min(position - sk_min(position, before), SK_KV_TILE_KEYS);
+        sk_blank_rows(tile, scales_at, vector_size, SK_KV_TILE_KEYS, first);
+        sk_blank_rows(tile + scales_at, tile_size - scales_at, sizeof(float), SK_KV_TILE_KEYS,
+                      first);
+    }
 }
 
 size_t sk_cuda_tail_size(const sk_backend *backend, const sk_step_limits *limits)
@@ -44,7 +54,7 @@ size_t sk_cuda_state_size(const sk_backend *backend, const sk_deltanet_shape *sh
 
 size_t sk_cuda_mixers_scratch(const sk_step_limits *limits)
 {
-    size_t n_partials = sk_cuda_max_partials(limits);
+    size_t n_partials = sk_gpu_max_partials(limits);
     size_t vectors =
         (limits->n_rows + n_partials) * padded_width(&limits->attention) * sizeof(sk_f16);
     size_t n_chunks = limits->n_rows / SK_DELTA_CHUNK + limits->n_segments;
@@ -54,7 +64,7 @@ size_t sk_cuda_mixers_scratch(const sk_step_limits *limits)
 
 static void attend_in_passes(sk_cuda *cuda, sk_attention_args *args)
 {
-    const sk_cuda_step *step = &cuda->step;
+    const sk_gpu_step *step = &cuda->gpu.step;
     int by_width = args->padded_width / 128, by_bits = args->bits / 8;
     sk_kernel kernel = (sk_kernel)(SK_KERNEL_attend_64_int4 + 3 * by_width + by_bits);
     for (const sk_attention_pass *pass = step->passes; pass < step->passes + step->n_passes;
@@ -67,23 +77,24 @@ static void attend_in_passes(sk_cuda *cuda, sk_attention_args *args)
                           .y = sk_div_up((size_t)pass->n_tiles * pass->n_splits, SK_ATTEND_WARPS),
                           .n_threads = (size_t)32 * SK_ATTEND_WARPS,
                           .shared_bytes = SK_ATTEND_SHARED((size_t)args->padded_width)};
-        sk_cuda_launch(&cuda->device, kernel, attend, args);
+        sk_cuda_launch(cuda, kernel, attend, args);
         /* The number of warps decides the order of the sums, so it goes by role alone. */
         sk_grid merge = {.x = (size_t)args->n_heads,
                          .y = (size_t)pass->n_rows,
                          .n_threads = pass->prompt ? 32 : 32 * SK_MERGE_WARPS,
                          .shared_bytes = pass->prompt ? 0 : sizeof(sk_merge_shared)};
-        sk_cuda_launch(&cuda->device, SK_KERNEL_merge_splits, merge, args);
+        sk_cuda_launch(cuda, SK_KERNEL_merge_splits, merge, args);
     }
 }
 
 void sk_cuda_attend(sk_backend *backend, const sk_attention *attention)
 {
     sk_cuda *cuda = (sk_cuda *)backend;
-    const sk_cuda_step *step = &cuda->step;
+    const sk_gpu_step *step = &cuda->gpu.step;
     const sk_attention_shape *shape = &attention->shape;
     size_t row_size = shape->n_heads * padded_width(shape);
-    sk_f16 *queries = (sk_f16 *)cuda->scratch, *partials = queries + cuda->limits.n_rows * row_size;
+    sk_f16 *queries = (sk_f16 *)cuda->gpu.scratch,
+           *partials = queries + cuda->gpu.limits.n_rows * row_size;
     sk_attention_args args = {
         .segments = step->segments,
         .rows = step->rows,
@@ -99,7 +110,7 @@ void sk_cuda_attend(sk_backend *backend, const sk_attention *attention)
         .tails = attention->tails,
         .queries = queries,
         .partials = partials,
-        .log_sums = (float *)(partials + sk_cuda_max_partials(&cuda->limits) * row_size),
+        .log_sums = (float *)(partials + sk_gpu_max_partials(&cuda->gpu.limits) * row_size),
         .output = attention->output,
         .epsilon = attention->epsilon,
         .n_heads = (int32_t)shape->n_heads,
@@ -107,20 +118,20 @@ void sk_cuda_attend(sk_backend *backend, const sk_attention *attention)
         .head_width = (int32_t)shape->head_width,
         .padded_width = (int32_t)padded_width(shape),
         .rope_width = (int32_t)shape->rope_width,
-        .bits = (int32_t)cache_bits(shape),
-        .tail_tiles = (int32_t)tail_tiles(&cuda->limits),
+        .bits = (int32_t)sk_gpu_cache_bits(shape),
+        .tail_tiles = (int32_t)tail_tiles(&cuda->gpu.limits),
     };
     sk_grid grid = {.x = sk_div_up(shape->n_heads + 2 * shape->n_kv_heads, SK_ATTEND_WARPS),
                     .y = step->batch->n_rows,
                     .n_threads = (size_t)32 * SK_ATTEND_WARPS};
-    sk_cuda_launch(&cuda->device, SK_KERNEL_cache_rows, grid, &args);
-    attend_in_passes(cuda, &args);
+    sk_cuda_launch(cuda, SK_KERNEL_cache_rows, grid, &args);
+    if (attention->output) attend_in_passes(cuda, &args);
 }
 
 void sk_cuda_deltanet(sk_backend *backend, const sk_deltanet *deltanet)
 {
     sk_cuda *cuda = (sk_cuda *)backend;
-    const sk_cuda_step *step = &cuda->step;
+    const sk_gpu_step *step = &cuda->gpu.step;
     sk_deltanet_args args = {
         .segments = step->segments,
         .qkv = deltanet->qkv,
@@ -132,7 +143,7 @@ void sk_cuda_deltanet(sk_backend *backend, const sk_deltanet *deltanet)
         .time_bias = deltanet->time_bias,
         .norm = deltanet->norm,
         .states = deltanet->states,
-        .chunks = (sk_delta_chunk *)cuda->scratch,
+        .chunks = (sk_delta_chunk *)cuda->gpu.scratch,
         .output = deltanet->output,
         .epsilon = deltanet->epsilon,
         .n_key_heads = (int32_t)deltanet->shape.n_key_heads,
@@ -143,12 +154,12 @@ void sk_cuda_deltanet(sk_backend *backend, const sk_deltanet *deltanet)
                      .y = step->batch->n_segments,
                      .n_threads = (size_t)32 * SK_DELTA_WARPS,
                      .shared_bytes = sizeof(sk_delta_step_shared)};
-    if (step->has_replies) sk_cuda_launch(&cuda->device, SK_KERNEL_delta_step, heads, &args);
+    if (step->has_replies) sk_cuda_launch(cuda, SK_KERNEL_delta_step, heads, &args);
     if (!step->longest_prompt) return;
 
     sk_grid chunks = {heads.x, sk_div_up(step->longest_prompt, SK_DELTA_CHUNK), heads.y,
                       heads.n_threads, sizeof(sk_delta_chunk_shared)};
-    sk_cuda_launch(&cuda->device, SK_KERNEL_delta_chunks, chunks, &args);
+    sk_cuda_launch(cuda, SK_KERNEL_delta_chunks, chunks, &args);
     heads.shared_bytes = sizeof(sk_delta_scan_shared);
-    sk_cuda_launch(&cuda->device, SK_KERNEL_delta_scan, heads, &args);
+    sk_cuda_launch(cuda, SK_KERNEL_delta_scan, heads, &args);
 }

@@ -44,25 +44,25 @@ size_t sk_cuda_project_scratch(const sk_step_limits *limits)
     return PARTIALS_BYTES + 2 * (records_size(limits, false) + records_size(limits, true));
 }
 
-static const sk_cuda_matrix *matrix_of(const run *r, size_t i)
+static const sk_gpu_matrix *matrix_of(const run *r, size_t i)
 {
-    return (const sk_cuda_matrix *)r->projection->matrices[i];
+    return sk_gpu_part_of(r->projection, i);
 }
 
-static bool is_gated(const sk_projection *projection)
+static bool has_gelu(const sk_projection *projection)
 {
-    return projection->epilogue == SK_SWIGLU || projection->epilogue == SK_SQUARED_RELU;
+    return projection->epilogue == SK_GELU_TANH || projection->epilogue == SK_GELU_ERF;
 }
 
 static void prepare(run *r)
 {
     const sk_projection *projection = r->projection;
-    const sk_step_limits *limits = &r->cuda->limits;
+    const sk_step_limits *limits = &r->cuda->gpu.limits;
     size_t width = projection->matrices[0]->n_cols, span = LEAST_SPAN;
     for (size_t i = 0; i < projection->n_matrices; i++) {
         bool rotated = matrix_of(r, i)->base.rotated,
-             dense = matrix_of(r, i)->tiles == SK_TILES_DENSE;
-        r->records[rotated][dense] = r->cuda->scratch + PARTIALS_BYTES +
+             dense = matrix_of(r, i)->layout->id == SK_TILES_DENSE;
+        r->records[rotated][dense] = r->cuda->gpu.scratch + PARTIALS_BYTES +
                                      dense * (2 * records_size(limits, false)) +
                                      rotated * records_size(limits, dense);
         if (rotated) span = sk_max(span, projection->hadamard_block);
@@ -70,7 +70,7 @@ static void prepare(run *r)
     bool gathers = projection->outputs_only;
     sk_prepare_args args = {
         .input = projection->input + (gathers ? 0 : r->first_token * width),
-        .gather = gathers ? r->cuda->step.output_rows + r->first_token : NULL,
+        .gather = gathers ? r->cuda->gpu.step.output_rows + r->first_token : NULL,
         .norm = projection->norm,
         .signs = projection->signs,
         .epsilon = projection->epsilon,
@@ -80,41 +80,42 @@ static void prepare(run *r)
     };
     memcpy(args.records, r->records, sizeof args.records);
     /* Every block of a row works out its norm, so rows are shared out only to fill the GPU. */
-    bool whole_rows = r->n_tokens >= 2 * (size_t)r->cuda->device.n_processors;
+    bool whole_rows = r->n_tokens >= 2 * (size_t)r->cuda->n_processors;
     sk_grid grid = {.x = whole_rows ? 1 : sk_div_up(width, span),
                     .y = r->n_tokens,
                     .n_threads = span / 4,
                     .shared_bytes = SK_PREPARE_SHARED(span / 4)};
-    sk_cuda_launch(&r->cuda->device, SK_KERNEL_prepare, grid, &args);
+    sk_cuda_launch(r->cuda, SK_KERNEL_prepare, grid, &args);
 }
 
 /* For matrices `first` to `end`, in blocks of `block_rows` rows, or of one strip when that is 0. */
 static sk_matrix_args arguments(const run *r, size_t first, size_t end, size_t block_rows)
 {
     const sk_projection *projection = r->projection;
-    bool gated = is_gated(projection);
+    bool gated = sk_gpu_is_gated(projection);
     sk_matrix_args args = {
-        .emit = gated && end == 1 ? SK_EMIT_STORE : (int32_t)projection->epilogue,
+        .emit = (gated && end == 1) || has_gelu(projection) ? SK_EMIT_STORE
+                                                            : (int32_t)projection->epilogue,
         .paired = gated && end - first == 2,
         .n_tokens = (int32_t)r->n_tokens,
         .n_groups = (int32_t)r->n_groups,
         .n_slices = (int32_t)r->n_slices,
-        .partials = (float *)r->cuda->scratch,
+        .partials = (float *)r->cuda->gpu.scratch,
         .arrivals = r->cuda->arrivals,
     };
     size_t n_blocks = 0;
     for (size_t i = first; i < end; i++) {
-        const sk_cuda_matrix *matrix = matrix_of(r, i);
+        const sk_gpu_matrix *matrix = matrix_of(r, i);
         size_t n_rows = matrix->base.n_rows;
         if (!args.paired || i == first)
             n_blocks += sk_div_up(n_rows, block_rows ? block_rows >> args.paired
-                                                     : SK_TILE_ROWS(matrix->tiles));
+                                                     : SK_TILE_ROWS(matrix->layout->id));
         args.parts[i - first] = (sk_gpu_part){
             .weights = matrix->weights,
-            .records = r->records[matrix->base.rotated][matrix->tiles == SK_TILES_DENSE],
+            .records = r->records[matrix->base.rotated][matrix->layout->id == SK_TILES_DENSE],
             .output = projection->outputs[gated ? 0 : i] + r->first_token * n_rows,
             .scale = matrix->scale,
-            .tiles = matrix->tiles,
+            .tiles = matrix->layout->id,
             .n_rows = (int32_t)n_rows,
             .end_block = (int32_t)n_blocks,
         };
@@ -125,33 +126,32 @@ static sk_matrix_args arguments(const run *r, size_t first, size_t end, size_t b
 static void launch_matvec(const run *r, size_t first, size_t end)
 {
     sk_matrix_args args = arguments(r, first, end, 0);
-    size_t tile_bytes = SK_TILE_BYTES(matrix_of(r, first)->tiles);
+    size_t tile_bytes = SK_TILE_BYTES(matrix_of(r, first)->layout->id);
     for (size_t i = first + 1; i < end; i++)
-        tile_bytes = sk_max(tile_bytes, SK_TILE_BYTES(matrix_of(r, i)->tiles));
+        tile_bytes = sk_max(tile_bytes, SK_TILE_BYTES(matrix_of(r, i)->layout->id));
     size_t n_warps = r->n_slices << args.paired;
     size_t half_slice = sk_round_up(sk_div_up(r->n_groups, 2 * r->n_slices), 5);
-    size_t fitting = (r->cuda->device.shared_bytes - SK_BARRIER_BYTES) / (2 * n_warps * tile_bytes);
+    size_t fitting = (r->cuda->shared_bytes - SK_BARRIER_BYTES) / (2 * n_warps * tile_bytes);
     args.stage_groups = (int32_t)sk_min(sk_min(half_slice, MATVEC_STAGE_GROUPS), fitting);
     args.stage_bytes = args.stage_groups * (int32_t)tile_bytes;
     sk_grid grid = {.x = (size_t)args.parts[end - first - 1].end_block,
                     .y = sk_div_up(r->n_tokens, SK_MATVEC_TOKENS),
                     .n_threads = 32 * n_warps,
                     .shared_bytes = SK_BARRIER_BYTES + 2 * n_warps * (size_t)args.stage_bytes};
-    sk_cuda_launch(&r->cuda->device, SK_KERNEL_matvec, grid, &args);
+    sk_cuda_launch(r->cuda, SK_KERNEL_matvec, grid, &args);
 }
 
 static void launch_matmul(const run *r, size_t first, size_t end)
 {
     static const block_shape large = {SK_MATMUL_LARGE}, small = {SK_MATMUL_SMALL},
                              dense = {SK_MATMUL_DENSE};
-    sk_cuda_device *device = &r->cuda->device;
-    int tiles = matrix_of(r, first)->tiles;
+    int tiles = matrix_of(r, first)->layout->id;
     size_t n_rows = 0;
     for (size_t i = first; i < end; i++) n_rows += matrix_of(r, i)->base.n_rows;
     size_t n_large = sk_div_up(n_rows, large.rows) * sk_div_up(r->n_tokens, large.tokens);
     const block_shape *shape = tiles == SK_TILES_DENSE ? &dense : &small;
     /* Large blocks read less, but only pay when their last wave leaves few processors idle. */
-    size_t n_places = sk_round_up(n_large, (size_t)device->n_processors);
+    size_t n_places = sk_round_up(n_large, (size_t)r->cuda->n_processors);
     if (shape == &small && r->n_slices == 1 && r->n_tokens > small.tokens &&
         100 * n_large >= LEAST_LARGE_PERCENT * n_places)
         shape = &large;
@@ -160,7 +160,7 @@ static void launch_matmul(const run *r, size_t first, size_t end)
     size_t group_bytes = shape->rows / SK_TILE_ROWS(tiles) * SK_TILE_BYTES(tiles) +
                          shape->tokens * SK_RECORD_BYTES(shape == &dense);
     /* Two of the smaller blocks share a processor. */
-    size_t room = (device->shared_bytes - 2048) / (shape == &large ? 1 : 2);
+    size_t room = (r->cuda->shared_bytes - 2048) / (shape == &large ? 1 : 2);
     args.stage_groups = (int32_t)sk_min(sk_max(room / (2 * group_bytes), 1), MATMUL_STAGE_GROUPS);
     args.stage_bytes = args.stage_groups * (int32_t)group_bytes;
     sk_grid grid = {.x = sk_div_up(r->n_tokens, shape->tokens),
@@ -169,14 +169,13 @@ static void launch_matmul(const run *r, size_t first, size_t end)
                     .n_threads = 32 * shape->row_warps * shape->token_warps,
                     .shared_bytes = SK_BARRIER_BYTES + 2 * (size_t)args.stage_bytes};
     int family = shape == &large ? SK_KERNEL_matmul_large_wide : SK_KERNEL_matmul_small_wide;
-    sk_cuda_launch(device, (sk_kernel)(family + tiles), grid, &args);
+    sk_cuda_launch(r->cuda, (sk_kernel)(family + tiles), grid, &args);
 }
 
 static bool share_a_launch(const run *r, size_t a, size_t b)
 {
-    if (r->n_tokens <= MOST_MATVEC_TOKENS && !is_gated(r->projection)) return true;
-    return matrix_of(r, a)->tiles == matrix_of(r, b)->tiles &&
-           matrix_of(r, a)->base.rotated == matrix_of(r, b)->base.rotated;
+    if (r->n_tokens <= MOST_MATVEC_TOKENS && !sk_gpu_is_gated(r->projection)) return true;
+    return sk_gpu_are_alike(r->projection, a, b);
 }
 
 static void multiply(const run *r)
@@ -190,6 +189,17 @@ static void multiply(const run *r)
     }
 }
 
+/* Only a vision tower has these, so they stay out of the matrix kernels' registers. */
+static void add_bias_and_gelu(const run *r)
+{
+    const sk_projection *projection = r->projection;
+    size_t width = projection->matrices[0]->n_rows;
+    sk_bias_args args = {projection->outputs[0] + r->first_token * width, projection->bias,
+                         (int32_t)width, has_gelu(projection), projection->epilogue == SK_GELU_ERF};
+    sk_cuda_launch(r->cuda, SK_KERNEL_bias_and_gelu,
+                   (sk_grid){r->n_tokens, .n_threads = SK_TOWER_THREADS}, &args);
+}
+
 /* A few tokens cannot fill the GPU with rows alone. The count may depend on the matrices and the
  * role and on nothing else, as it decides the order of the sums. */
 static size_t reply_slices(const sk_projection *projection, size_t n_groups)
@@ -201,32 +211,16 @@ static size_t reply_slices(const sk_projection *projection, size_t n_groups)
     return n_slices;
 }
 
-static void project_rows(sk_cuda *cuda, const sk_projection *projection, size_t first, size_t end,
-                         bool prompt)
+void sk_cuda_project(sk_gpu *gpu, const sk_projection *projection, size_t first, size_t end,
+                     bool prompt)
 {
-    run r = {cuda, projection, .n_groups = sk_div_up(projection->matrices[0]->n_cols, SK_GROUP)};
+    run r = {(sk_cuda *)gpu, projection,
+             .n_groups = sk_div_up(projection->matrices[0]->n_cols, SK_GROUP)};
     r.n_slices = prompt ? 1 : reply_slices(projection, r.n_groups);
     for (r.first_token = first; r.first_token < end; r.first_token += r.n_tokens) {
         r.n_tokens = sk_min(end - r.first_token, r.n_slices > 1 ? MOST_SLICED_TOKENS : SIZE_MAX);
         prepare(&r);
         multiply(&r);
-    }
-}
-
-void sk_cuda_project(sk_backend *backend, const sk_projection *projection)
-{
-    sk_cuda *cuda = (sk_cuda *)backend;
-    const sk_batch *batch = cuda->step.batch;
-    if (projection->outputs_only) {
-        project_rows(cuda, projection, 0, batch->n_outputs, false);
-        return;
-    }
-    size_t first = 0;
-    for (size_t i = 0; i < batch->n_segments; i++) {
-        const sk_segment *segment = &batch->segments[i];
-        if (i + 1 < batch->n_segments && segment[1].prompt == segment->prompt) continue;
-        project_rows(cuda, projection, first, segment->first_row + segment->n_rows,
-                     segment->prompt);
-        first = segment->first_row + segment->n_rows;
+        if (projection->bias || has_gelu(projection)) add_bias_and_gelu(&r);
     }
 }

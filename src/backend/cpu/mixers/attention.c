@@ -5,6 +5,34 @@ size_t sk_mixers_page_size(const sk_attention_shape *shape)
     return shape->n_kv_heads * sk_tile_size(shape->kv_type, shape->head_width);
 }
 
+static void blank_values(const sk_tile *tile, char *panel, size_t position)
+{
+    size_t size = sk_tile_matrix_size(tile->type, SK_PANEL);
+    size_t sharing = tile->type == SK_KV_INT4 ? 8 : tile->type == SK_KV_INT8 ? 4 : 1;
+    size_t whole = sk_round_up(position, sharing) * size / SK_PAGE_POSITIONS;
+    memset(panel + whole, 0, size - whole);
+    if (position % sharing == 0) return;
+
+    uint32_t kept = 0, *elements = (uint32_t *)(panel + whole - SK_CODE_ROW);
+    for (size_t i = 0; i < position % sharing; i++)
+        kept |= (sharing == 4 ? 0xffU : 0xfU) << (i % 4 * 8 + (i & 4));
+    for (size_t i = 0; i < SK_PANEL; i++) elements[i] &= kept;
+}
+
+void sk_mixers_blank_page(const sk_attention_shape *shape, void *page, size_t position)
+{
+    size_t width = shape->head_width, key_size = shape->kv_type == SK_KV_F16 ? 2 : 4;
+    for (size_t head = 0; head < shape->n_kv_heads; head++) {
+        sk_tile tile = sk_tile_at(page, head, shape->kv_type, width);
+        sk_blank_rows(tile.key_scales, sk_tile_scales_size(tile.type), sizeof(float),
+                      SK_PAGE_POSITIONS, position);
+        sk_blank_rows(tile.keys, sk_tile_matrix_size(tile.type, width), key_size, SK_PAGE_POSITIONS,
+                      position);
+        for (size_t i = 0; i < width; i += SK_PANEL)
+            blank_values(&tile, tile.values + sk_tile_matrix_size(tile.type, i), position);
+    }
+}
+
 size_t sk_mixers_tail_size(const sk_step_limits *limits)
 {
     const sk_attention_shape *shape = &limits->attention;

@@ -7,3 +7,4 @@
 #include "matmul.cuh"
 #include "matvec.cuh"
 #include "prepare.cuh"
+#include "tower.cuh"

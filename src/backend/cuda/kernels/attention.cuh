@@ -122,22 +122,27 @@ DEVICE void stage_queries(uint4 *staged, const uint16_t *upper, const uint16_t *
     }
 }
 
+/* Eight of the lane's quarter of query r's sums. */
+template <int WIDTH>
+DEVICE floats<8> scaled_sums(const running_attention<WIDTH> &state, int r, int piece, float factor)
+{
+    floats<8> x;
+    UNROLL for (int i = 0; i < 8; i++)
+    {
+        int element = 8 * piece + i;
+        x.at[i] = state.sums[element % (WIDTH / 8)][2 * r + element / (WIDTH / 8)] * factor;
+    }
+    return x;
+}
+
 template <int WIDTH>
 DEVICE void write_partial(const sk_attention_args &args, const running_attention<WIDTH> &state,
                           int r, size_t index, float total, float gain)
 {
     const float factor = 1 / (total * gain);
     uint4 *to = (uint4 *)(args.partials + index * WIDTH + quad_lane() * (WIDTH / 4));
-    UNROLL for (int piece = 0; piece < WIDTH / 32; piece++)
-    {
-        floats<8> x;
-        UNROLL for (int i = 0; i < 8; i++)
-        {
-            int element = 8 * piece + i;
-            x.at[i] = state.sums[element % (WIDTH / 8)][2 * r + element / (WIDTH / 8)] * factor;
-        }
-        to[piece] = pack_halves(x);
-    }
+    UNROLL for (int piece = 0; piece < WIDTH / 32; piece++) to[piece] =
+        pack_halves(scaled_sums(state, r, piece, factor));
     if (quad_lane() == 0) args.log_sums[index] = state.largest[r] + log2f(total);
 }
 

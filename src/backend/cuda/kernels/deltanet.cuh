@@ -73,7 +73,7 @@ DEVICE floats<4> load_output_gate(const sk_deltanet_args &args, const delta_head
 {
     size_t vector = (size_t)(head.segment.first_row + row) * args.n_value_heads + head.index;
     return load_floats<4>(args.gate + vector * SK_DELTA_WIDTH + 4 * lane_id(),
-                          row < head.segment.n_rows);
+                          args.output && row < head.segment.n_rows);
 }
 
 DEVICE void write_output(const sk_deltanet_args &args, const delta_head &head, int row,
@@ -173,7 +173,8 @@ KERNEL(delta_step, sk_deltanet_args, SK_DELTA_WARPS * 32, 2)
                 own_state + i / 8 * 8 * SK_DELTA_WIDTH + i % 8 * 16, state[i / 8][i % 8]);
         }
         __syncthreads();
-        if (warp < count) write_output(args, head, first + warp, shared.outputs[warp], gate, norm);
+        if (warp < count && args.output)
+            write_output(args, head, first + warp, shared.outputs[warp], gate, norm);
     }
     if (warp >= SK_DELTA_WARPS - 3 && !head.segment.tentative)
         save_history(args, head, SK_DELTA_WARPS - 1 - warp);

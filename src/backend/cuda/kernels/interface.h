@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../../gpu/tables.h"
+
 /* Matrices */
 
 /* A matrix is strips of rows, and a strip is one tile for each group of 128 columns. The packed
@@ -24,7 +26,7 @@ enum { SK_TILES_WIDE, SK_TILES_COMPACT, SK_TILES_BINARY, SK_TILES_DENSE };
 #define SK_RECORD_BYTES(dense) (SK_RECORD_VALUE_BYTES(dense) + 16)
 #define SK_OCTET_BYTES(tiles) (8 * SK_RECORD_BYTES((tiles) == SK_TILES_DENSE))
 
-enum { SK_GPU_GROUP = 128, SK_GPU_MAX_PARTS = 4, SK_GPU_MAX_SPAN = 4096 };
+enum { SK_GPU_GROUP = 128, SK_GPU_MAX_PARTS = 4 };
 
 typedef struct {
     const float *input;
@@ -72,25 +74,6 @@ enum {
 #define SK_MATMUL_SMALL 128, 64, 4, 2
 #define SK_MATMUL_DENSE 64, 32, 2, 2
 
-/* A step */
-
-typedef struct {
-    int32_t first_row, n_rows, length, slot;
-    int32_t first_page, first_chunk; /* in the step's lists of them */
-    int32_t prompt, tentative;
-} sk_gpu_segment;
-
-typedef struct {
-    int32_t segment, position;
-    int32_t split_length; /* attention sums runs of this many keys, then merges them in order */
-} sk_gpu_row;
-
-/* Up to 16 of one KV head's queries, which are numbered row * heads per KV head + head. Their rows
- * are of one segment and have one split length. */
-typedef struct {
-    int32_t first, count;
-} sk_query_tile;
-
 /* Attention */
 
 /* A page has four KV tiles for each head. A tile is 16 keys, 16 values, and unless they are f16,
@@ -98,11 +81,8 @@ typedef struct {
 enum {
     SK_KV_TILE_KEYS = 16,
     SK_PAGE_TILES = 4,
-    SK_QUERY_TILE = 16,
-    SK_EXACT_PAGES = 8, /* of a 4-bit cache: those before a query's own that it reads as f16 */
     SK_ATTEND_WARPS = 4,
     SK_MERGE_WARPS = 8,
-    SK_MAX_SPLITS = 256,
 };
 
 #define SK_KV_TILE_BYTES(width, bits) (4 * (width) * (bits) + ((bits) == 16 ? 0 : 128))
@@ -131,7 +111,7 @@ typedef struct {
 
 /* DeltaNet */
 
-enum { SK_DELTA_WIDTH = 128, SK_DELTA_TAPS = 4, SK_DELTA_WARPS = 8, SK_DELTA_CHUNK = 16 };
+enum { SK_DELTA_WIDTH = 128, SK_DELTA_TAPS = 4, SK_DELTA_WARPS = 8 };
 
 /* One value head's state. Each keeps its own history of the query and key that it shares with
  * others, so that no block writes what another reads. */
@@ -184,22 +164,32 @@ typedef struct {
     float outputs[2][SK_DELTA_CHUNK][SK_DELTA_WIDTH + 4];
 } sk_delta_scan_shared;
 
+/* A vision tower */
+
+enum { SK_TOWER_THREADS = 128 };
+
+typedef struct {
+    float *values;
+    const float *bias; /* or NULL */
+    int32_t width, gelu, exact_gelu;
+} sk_bias_args;
+
+typedef struct {
+    const float *input, *weight, *bias;
+    float *output;
+    float epsilon;
+    int32_t n_rows, width;
+} sk_layer_norm_args;
+
+typedef struct {
+    const float *qkv, *rope;
+    uint16_t *queries; /* f16 [patch][head][padded width] */
+    char *tiles;       /* f16 KV tiles, [head][patch / 16] */
+    float *output;
+    int32_t n_patches, n_heads, head_width, padded_width, first_patch, n_rows;
+} sk_patches_args;
+
 /* The highest logits */
-
-enum { SK_BEST_THREADS = 256, SK_BEST_SPAN = 32 * SK_BEST_THREADS };
-
-typedef struct {
-    int32_t token; /* -1 pads a short list */
-    float logit;
-} sk_gpu_candidate;
-
-/* Each block keeps the best of one span of a row: of logits, or of the last round's candidates. */
-typedef struct {
-    const float *logits;
-    const sk_gpu_candidate *candidates;
-    sk_gpu_candidate *best;
-    int32_t n_inputs, n_best;
-} sk_best_args;
 
 typedef struct {
     uint64_t keys[SK_BEST_THREADS];
@@ -231,4 +221,9 @@ typedef struct {
     X(delta_step, sk_deltanet_args)                                                                \
     X(delta_chunks, sk_deltanet_args)                                                              \
     X(delta_scan, sk_deltanet_args)                                                                \
+    X(bias_and_gelu, sk_bias_args)                                                                 \
+    X(layer_norm, sk_layer_norm_args)                                                              \
+    X(cache_patches, sk_patches_args)                                                              \
+    X(attend_patches_64, sk_patches_args)                                                          \
+    X(attend_patches_128, sk_patches_args)                                                         \
     X(best, sk_best_args)
