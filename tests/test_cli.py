@@ -139,7 +139,9 @@ def test_run_answers_on_stdout_and_says_the_rest_on_stderr(driver, model):
     done = driver("scripted_sankan")("run", "-m", model, "-p", "well?", "-c", 300, env=script)
     assert done.stdout == b"YES\n"
     chosen, reasoning, _, speed = done.stderr.decode().splitlines()
-    assert re.fullmatch(r"sankan: qwen35 PTQ1_0 \(.+\) on .+, context 300, int8 cache", chosen)
+    assert re.fullmatch(
+        r"sankan: qwen35 PTQ1_0 \(.+\) on .+, context 300, int8 cache, --spec lookup", chosen
+    )
     assert reasoning == "HMM"
     assert re.fullmatch(r"\[prompt \d+ tokens at [\d.]+/s; reply 10 at [\d.]+/s\]", speed)
 

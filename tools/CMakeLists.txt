@@ -1,2 +1,4 @@
 add_executable(read_bandwidth read_bandwidth.c)
 target_link_libraries(read_bandwidth PRIVATE sankan_core)
+add_executable(simulate_drafts simulate_drafts.c)
+target_link_libraries(simulate_drafts PRIVATE sankan_core)

@@ -40,6 +40,7 @@ static int start_engine(cli_session *session)
     sankan_engine_options options = s->engine;
     options.n_streams = options.n_slots = n_streams;
     options.n_outputs = n_streams * n_rows;
+    options.spec = "off";
     if (!options.context) options.context = reading > decoding ? reading : decoding;
     CLI_TRY(cli_create_engine(session, &options));
     return cli_load_engine(session);

@@ -18,6 +18,7 @@ static json_object *plan_json(const sankan_plan *plan)
     cli_add_count(object, "n_gpu_layers", plan->n_gpu_layers);
     cli_add_count(object, "context", plan->context);
     cli_add_text(object, "kv_type", plan->kv_type);
+    cli_add_text(object, "spec", plan->spec);
     cli_add_count(object, "n_slots", plan->n_slots);
     cli_add_count(object, "n_rows", plan->n_rows);
     cli_add_count(object, "weights_bytes", plan->weights_size);
@@ -93,6 +94,7 @@ static void print_model(const sankan_model_info *info)
 static void print_plan(const sankan_plan *plan)
 {
     printf("\nruns on       %s\n", plan->devices);
+    printf("drafting      %s\n", plan->spec);
     printf("weights       %s\n", cli_size(plan->weights_size).text);
     printf("work space    %s, for steps of %zu tokens\n", cli_size(plan->work_size).text,
            plan->n_rows);

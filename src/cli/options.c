@@ -6,7 +6,6 @@
 #define SERVING(name) FIELD(serving.name)
 
 #define UNNEEDED CLI_SERVE, .kind = CLI_IGNORED
-#define NO_DRAFTING UNNEEDED, .choices = "does nothing: this version does not draft"
 
 enum {
     REPLIERS = CLI_RUN | CLI_SERVE,
@@ -213,6 +212,12 @@ const cli_option CLI_OPTIONS[] = {
      .help = "the most GPU memory to use, such as 8G or 7500MB"},
     {{"--gpu-compact"}, NULL, LOADERS, CLI_SWITCH, FIELD(engine.gpu_compact),
      .help = "use the consumer cards' layout and kernels on any card"},
+    {{"--spec", "--spec-type"}, "MODE", LOADERS, CLI_WORD, FIELD(engine.spec),
+     .help = "drafting: auto (default), off, lookup or mtp; the reply is the same"},
+    {{"--draft-tokens", "--spec-draft-n-max", "--draft-max"}, "N", LOADERS, CLI_NUMBER,
+     FIELD(engine.draft_tokens), "drafts in a step (default or 0: what pays)", 0, 1024, NULL},
+    {{"-md", "--model-draft", "--spec-draft-model"}, "FILE", LOADERS, CLI_WORD,
+     FIELD(engine.draft_model), .help = "an MTP head for a model that has none of its own"},
 
     {{"-h", "--help"}, NULL, ALL, CLI_SWITCH, FIELD(help), .help = "show this"},
 
@@ -224,10 +229,9 @@ const cli_option CLI_OPTIONS[] = {
     {{"-tb", "--threads-batch", "--threads-http", "--webui-config-file"}, "X", UNNEEDED},
     {{"--cache-reuse", "--ctx-checkpoints", "-ctxcp"}, "N", UNNEEDED},
     {{"-fit", "--fit", "--kv-mean-center"}, "[X]", UNNEEDED},
-    {{"--spec", "--spec-type", "--spec-draft-n-max", "--draft-tokens"}, "X", NO_DRAFTING},
-    {{"-md", "--model-draft", "-ngld"}, "X", NO_DRAFTING},
-    {{"-ctkd", "-ctvd"}, "TYPE", NO_DRAFTING},
-    {{"--lm-head-draft"}, NULL, NO_DRAFTING},
+    {{"-ngld", "--gpu-layers-draft", "-ctkd", "-ctvd"}, "X", UNNEEDED},
+    {{"--spec-draft-n-min", "--spec-draft-p-min", "--draft-min", "--draft-p-min"}, "X", UNNEEDED},
+    {{"--lm-head-draft"}, NULL, UNNEEDED},
     {{"--vision", "--mmproj-auto", "--mmproj-offload", "--no-mmproj-offload"}, NULL, UNNEEDED},
     {.commands = 0},
 };
@@ -249,6 +253,9 @@ const char *const CLI_VARIABLES[][2] = {
     {"LLAMA_ARG_MMPROJ", "--mmproj"},
     {"LLAMA_ARG_IMAGE_MIN_TOKENS", "--image-min-tokens"},
     {"LLAMA_ARG_IMAGE_MAX_TOKENS", "--image-max-tokens"},
+    {"LLAMA_ARG_SPEC_TYPE", "--spec"},
+    {"LLAMA_ARG_SPEC_DRAFT_N_MAX", "--draft-tokens"},
+    {"LLAMA_ARG_SPEC_DRAFT_MODEL", "-md"},
     {"LLAMA_ARG_REASONING", "--reasoning"},
     {"LLAMA_ARG_THINK_BUDGET", "--reasoning-budget"},
     {"LLAMA_API_KEY", "--api-key"},

@@ -82,6 +82,7 @@ static void print_speed(const sankan_finish *f)
             f->n_tokens);
     /* The first token comes with the prompt. */
     if (f->n_tokens > 1) fprintf(stderr, " at %.1f/s", rate(f->n_tokens - 1, f->reply_seconds));
+    if (f->n_drafted) fprintf(stderr, ", %zu of %zu drafts kept", f->n_accepted, f->n_drafted);
     fprintf(stderr, "%s%s]%s\n", f->budget_exhausted ? "; reasoning cut short" : "",
             REMARKS[f->reason] ? REMARKS[f->reason] : "", dim ? PLAIN : "");
 }

@@ -85,9 +85,10 @@ int cli_load_engine(cli_session *session)
 
     const sankan_model_info *info = sankan_model_get_info(session->model);
     const sankan_plan *plan = sankan_engine_get_plan(session->engine);
-    cli_log("%s %s (%s) on %s, context %zu, %s cache",
+    cli_log("%s %s (%s) on %s, context %zu, %s cache, --spec %s",
             info->family ? info->family : info->architecture, info->packing,
-            cli_size(plan->weights_size).text, plan->devices, plan->context, plan->kv_type);
+            cli_size(plan->weights_size).text, plan->devices, plan->context, plan->kv_type,
+            plan->spec);
     if (info->mmproj) cli_log("images are read with %s", info->mmproj);
     if (plan->notice[0]) cli_log("%s", plan->notice);
     if (session->will_chat && !info->has_chat_template)
@@ -104,6 +105,7 @@ int cli_start_evaluator(cli_session *session, sankan_engine_options options, siz
         return cli_fail("%zu tokens do not fit a context of %zu; use fewer", n_tokens, most);
     if (!options.context) options.context = n_tokens;
     options.n_slots = 1;
+    options.spec = "off";
     options.n_outputs = options.n_rows ? options.n_rows : DEFAULT_OUTPUTS;
     if (options.n_outputs > n_tokens) options.n_outputs = n_tokens;
     CLI_TRY(cli_create_engine(session, &options));

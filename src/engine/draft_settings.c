@@ -16,7 +16,7 @@ static const char *const NAMES[N_MODES][10] = {
                  "dflash", "dflash2", "dspark"},
     [LOOKUP] = {"lookup", "ngram", "ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-mod",
                 "ngram-cache"},
-    [AUTO] = {"auto"},
+    [AUTO] = {"auto", "draft-mtp-adaptive"},
     [MTP] = {"mtp", "draft-mtp"},
 };
 

@@ -194,6 +194,8 @@ sv_usage sv_reply_usage(const sv_reply *r)
     sum.n_tokens += choice->n_tokens;
     sum.n_timed += choice->n_tokens - (choice->n_tokens > 0);
     sum.n_reasoning += choice->n_reasoning;
+    sum.n_drafted += choice->n_drafted;
+    sum.n_accepted += choice->n_accepted;
     sum.reply_seconds += choice->reply_seconds;
     sum.budget_exhausted |= choice->budget_exhausted;
     return sum;

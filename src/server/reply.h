@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     size_t n_prompt, n_cached, n_tokens, n_reasoning;
     size_t n_timed; /* tokens that reply_seconds covers: each first one comes with its prompt */
+    size_t n_drafted, n_accepted;
     double prompt_seconds, reply_seconds;
     bool budget_exhausted;
 } sv_usage;

@@ -67,11 +67,14 @@ void sv_write_timings(sv_reply *r)
             "'timings':{'cache_n':%zu,'prompt_n':%zu,'prompt_ms':%g,'prompt_per_token_ms':%g,"
             "'prompt_per_second':%g,'predicted_n':%zu,'predicted_ms':%g,"
             "'predicted_per_token_ms':%g,'predicted_per_second':%g,"
-            "'reasoning_budget_exhausted':%i}",
+            "'reasoning_budget_exhausted':%i",
             u.n_cached, u.n_prompt - u.n_cached, 1e3 * u.prompt_seconds,
             ratio(1e3 * u.prompt_seconds, n_read), ratio(n_read, u.prompt_seconds), u.n_tokens,
             1e3 * u.reply_seconds, ratio(1e3 * u.reply_seconds, n_timed),
             ratio(n_timed, u.reply_seconds), u.budget_exhausted);
+    if (u.n_drafted)
+        sv_json(r->out, "'draft_n':%zu,'draft_n_accepted':%zu", u.n_drafted, u.n_accepted);
+    sv_json(r->out, "}");
 }
 
 void sv_write_progress(sv_reply *r)

@@ -33,7 +33,7 @@ def test_llama_server(launch, link, model):
     for notice in (
         "--jinja is not needed",
         "--no-mmproj-offload is not needed",
-        "--spec-type does nothing",
+        "has no MTP head, so it drafts by lookup alone",
     ):
         assert notice in server.log
 
