@@ -124,6 +124,8 @@ static sankan_status load_vector(sk_backend *backend, const sk_tensor *tensor, s
 static sankan_status load_part(sk_vision *vision, size_t index, sankan_error *err)
 {
     part p = part_of(vision, index);
+    /* Days may have passed since the header was read. */
+    if (p.from.weight.file) SK_TRY(sk_file_check_unchanged(p.from.weight.file, err));
     SK_TRY(load_vector(vision->backend, &p.from.bias, p.n_rows, &p.to->bias, err));
     if (p.n_cols) return load_matrix(vision, &p, err);
     return load_vector(vision->backend, &p.from.weight, p.n_rows, &p.to->weight, err);
@@ -219,8 +221,6 @@ sankan_status sk_vision_load_more(sk_vision *vision, sankan_error *err)
 {
     sankan_status status = vision->backend ? load_part(vision, vision->n_parts_loaded++, err)
                                            : begin_loading(vision, err);
-    if (!status && sk_vision_is_loaded(vision))
-        status = sk_file_check_unchanged(vision->tower->positions.file, err);
     if (status) sk_vision_unload(vision);
     return status;
 }
