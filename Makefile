@@ -17,7 +17,7 @@ ARM := $(BUILD)-arm
 # Between them: ternary and 1-bit weights, rotated and not, DeltaNet, and deep attention.
 ARM_CASES := hybrid-q2-legacy unrotated-q1 dense-tq1
 ARM_SANKAN := qemu-aarch64 -cpu max -L $(ARM)/root $(ARM)/sankan
-ARM_TESTS := test_project test_attention test_deltanet test_best
+ARM_TESTS := test_project test_attention test_deltanet test_best test_tower_operations
 PYTEST = SANKAN_BUILD=$(BUILD) $(VENV)/bin/pytest -q
 C_FILES = $(shell find include src tests tools -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \
 	-o -name '*.[ch]pp')

@@ -71,8 +71,9 @@ static void tabulate_rope(const sk_vision *vision, grid_point at, float *turns)
 {
     size_t n_angles = head_width(vision) / 2, per_axis = n_angles / 2;
     for (size_t i = 0; i < n_angles; i++) {
-        double angle = (double)at.along[i / per_axis] *
-                       pow(ROPE_BASE, -(double)(i % per_axis) / (double)per_axis);
+        size_t position = at.along[i / per_axis];
+        double angle =
+            (double)position * pow(ROPE_BASE, -(double)(i % per_axis) / (double)per_axis);
         turns[i] = (float)cos(angle);
         turns[n_angles + i] = (float)sin(angle);
     }

@@ -107,14 +107,15 @@ def metadata(shape: TowerShape) -> dict[str, gguf.Value]:
         "image_std": [0.5] * 3,
         "is_deepstack_layers": [False] * shape.blocks,
     }
-    return {
+    general: dict[str, gguf.Value] = {
         "general.architecture": "clip",
         "general.type": "mmproj",
         "general.name": "Synthetic",
         "clip.projector_type": "qwen3vl_merger",
         "clip.has_vision_encoder": True,
         "clip.use_gelu": True,
-    } | {f"clip.vision.{key}": value for key, value in vision.items()}
+    }
+    return general | {f"clip.vision.{key}": value for key, value in vision.items()}
 
 
 def _stored(values: np.ndarray, kind: str) -> np.ndarray:
