@@ -11,6 +11,7 @@ import termios
 import pytest
 from conftest import BUILD
 from engine_models import HYBRID
+from pictures import png
 
 PATIENCE = 120
 PROMPT = rb"\x1b\[\?2004h.*?> "
@@ -149,3 +150,23 @@ def test_the_model_cannot_send_escape_sequences(terminal):
     shown = re.sub(rb"\x1b\[[02]m|\r\n", b"", shown.partition(b"cache\r\n")[2]).decode()
     assert shown.count("A␛]0;title␇␛[2J\ufffd2J␍␈␡Z") == 2
     assert not re.search(r"[\x00-\x1f\x7f-\x9f]", shown)
+
+
+def test_images_go_with_the_next_message(terminal, mmproj, tmp_path):
+    (tmp_path / "my cat.png").write_bytes(png(256, 256))
+    chat = terminal(["</think>ok"] * 3, "--mmproj", mmproj, "--image", tmp_path / "my cat.png")
+    chat.type("one\r")
+    _, n_first, _, _ = chat.reply()
+    for name, words in (
+        ("dog.png", rb"cannot open"),
+        (f"'{tmp_path}/my cat.png' ", rb"goes with your next"),
+        (f"{tmp_path}/my\\ cat.png", rb"goes with your next"),
+    ):
+        chat.type(f"/image {name}\r")
+        chat.expect(words)
+    chat.type("two\r")
+    _, n_second, n_cached, _ = chat.reply()
+    assert (n_first // 64, n_cached // 64, n_second // 64) == (1, 1, 3)
+    chat.type("/clear\r")
+    chat.type("one\r")
+    assert chat.reply()[1] == n_first - 66

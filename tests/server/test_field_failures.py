@@ -1,5 +1,4 @@
-"""What users of other runtimes report, by number. 22 is here only as far as a server without vision
-goes, and 26 is about drafting."""
+"""What users of other runtimes report, by number. 22 with vision is in test_images.py, and 26 is about drafting."""
 
 import json
 import re

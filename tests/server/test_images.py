@@ -1,0 +1,235 @@
+"""Images through every protocol, with the cache, and beside other requests."""
+
+import base64
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from conftest import BUILD
+from pictures import data_url, drawing, part, png, saved
+from synth.tower import write_tower
+from tiny_towers import SHAPES
+
+from .conftest import SMALL
+from .protocols import CHAT, MESSAGES, RESPONSES, converse, prompt_of, user
+from .serving import Server, wait_for
+
+CAT, DOG, PANORAMA = png(288, 256, 1), png(288, 256, 2), png(800, 96)
+N_CAT = 9 * 8
+PAD = "<|image_pad|>"
+SEEDED = {"seed": 1, "temperature": 1, "max_tokens": 10, "ignore_eos": True}
+
+
+@pytest.fixture(scope="module")
+def command(model, mmproj):
+    return (BUILD / "sankan", "serve", "-m", model, "--mmproj", mmproj, *SMALL)
+
+
+@pytest.fixture(scope="module")
+def seer(command, tmp_path_factory):
+    server = Server(command, tmp_path_factory.mktemp("seer") / "server")
+    yield server
+    server.stop()
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def block(file):
+    data = base64.b64encode(file).decode()
+    return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+
+
+def item(file):
+    return {"type": "input_image", "image_url": data_url(file), "detail": "auto"}
+
+
+def ask(server, *messages, **more):
+    """The reply's tokens with their log-probabilities, and how much of the prompt was cached."""
+    reply = server.ask(CHAT, {"messages": messages, "logprobs": True} | SEEDED | more)
+    choice = reply["choices"][0]["logprobs"]
+    tokens = [(t["id"], t["logprob"]) for part in choice.values() for t in part or []]
+    assert tokens
+    return tokens, reply["timings"]["cache_n"]
+
+
+def cold(server, *messages, **more):
+    return ask(server, *messages, cache_prompt=False, **more)[0]
+
+
+def work_done(server):
+    return [server.metric(f"sankan_images_{stage}_total") for stage in ("decoded", "encoded")]
+
+
+def test_the_server_says_whether_it_sees(seer, server):
+    for own, expected in (seer, True), (server, False):
+        assert own.ask("/props")["modalities"]["vision"] is expected
+        model = own.ask("/v1/models")["data"][0]
+        assert ("image" in model["architecture"]["input_modalities"]) is expected
+
+
+def agent_bodies(file):
+    """A user's image, and `file` from a tool."""
+    call = {"name": "look", "arguments": "{}"}
+    result = {"type": "tool_result", "tool_use_id": "1", "content": ["See ", block(file)]}
+    return {
+        CHAT: {
+            "messages": [
+                user([text("A"), part(PANORAMA), text("B")]),
+                {"role": "assistant", "tool_calls": [{"id": "1", "function": call}]},
+                {"role": "tool", "tool_call_id": "1", "content": [text("See "), part(file)]},
+            ]
+        },
+        RESPONSES: {
+            "input": [
+                user([text("A"), item(PANORAMA), text("B")]),
+                {"type": "function_call", "call_id": "1"} | call,
+                {
+                    "type": "function_call_output",
+                    "call_id": "1",
+                    "output": [text("See "), item(file)],
+                },
+            ]
+        },
+        MESSAGES: {
+            "messages": [
+                user([text("A"), block(PANORAMA), text("B")]),
+                {
+                    "role": "assistant",
+                    "content": [{"type": "tool_use", "id": "1", "name": "look", "input": {}}],
+                },
+                user([result]),
+            ]
+        },
+    }
+
+
+def test_every_protocol_shows_a_tools_image_where_it_stands(seer):
+    def said(path, body):
+        reply = converse(seer, path, body | SEEDED, stream=True)
+        return reply.reasoning + reply.text, reply.n_prompt
+
+    bodies = agent_bodies(CAT)
+    [(words, n_prompt)] = {said(path, body) for path, body in bodies.items()}
+    assert said(MESSAGES, agent_bodies(DOG)[MESSAGES])[0] != words
+    assert seer.ask(f"{MESSAGES}/count_tokens", bodies[MESSAGES]) == {"input_tokens": n_prompt}
+    prompt = prompt_of(seer, bodies[CHAT]["messages"])
+    assert f"A<|vision_start|>{PAD * 25 * 3}<|vision_end|>B" in prompt
+    assert f"tool\nSee <|vision_start|>{PAD * N_CAT}<|vision_end|><|im_end|>" in prompt
+
+
+def test_results_that_are_put_in_order_keep_their_images(seer):
+    calls = [{"id": name, "function": {"name": "look", "arguments": "{}"}} for name in "ab"]
+    start = [user("Look"), {"role": "assistant", "tool_calls": calls}]
+    a, b = (
+        {"role": "tool", "tool_call_id": name, "content": [part(file)]}
+        for name, file in (("a", CAT), ("b", DOG))
+    )
+    assert cold(seer, *start, b, a) == cold(seer, *start, a, b)
+
+
+def test_a_typed_pad_has_no_image(seer):
+    typed = f"<|vision_start|>{PAD}<|vision_end|>"
+    before = work_done(seer)[1]
+    cold(seer, user([text(typed), part(CAT), text(typed)]))
+    raw = seer.ask("/completion", {"prompt": typed} | SEEDED)
+    assert (raw["tokens_evaluated"], work_done(seer)[1]) == (3, before + 1)
+
+
+def test_bad_images_are_refused_before_the_stream_starts(seer):
+    address = f"{seer.url}/health"
+    for path, content, words in (
+        (CHAT, [part(CAT), part(DOG[:-999])], "image 2 is a damaged PNG"),
+        (RESPONSES, [item(saved(drawing(9, 9), "GIF"))], "image 1 is in the GIF format"),
+        (MESSAGES, [block(b"")], "image 1 is empty"),
+        (CHAT, [{"type": "image_url", "image_url": address}], "not a data: URL"),
+        (
+            MESSAGES,
+            [{"type": "image", "source": {"type": "url", "url": address}}],
+            "not a data: URL",
+        ),
+        (RESPONSES, [{"type": "input_image", "file_id": "f"}], "neither a data: URL"),
+        (CHAT, [{"type": "image", "index": -1}], "neither a data: URL"),
+        (CHAT, [{"type": "input_audio"}], "text and images only"),
+        (CHAT, [part(png(1, 1))] * 4097, "4097 images is over the limit"),
+        (MESSAGES, [block(png(1, 1))] * 200, "prompt is too long: 13"),
+    ):
+        key = "input" if path == RESPONSES else "messages"
+        response = seer.send(path, {key: [user(content)], "stream": True})
+        assert (response.status, words in response.text) == (400, True), response.text
+    system = {"role": "system", "content": [part(CAT)]}
+    assert "system message" in seer.send(CHAT, {"messages": [system, user("Hi")]}).text
+
+
+def test_a_tools_address_leaves_a_notice(seer):
+    shown = {"type": "image_url", "image_url": {"url": f"{seer.url}/health"}}
+    assert "left out" in prompt_of(seer, [user("A"), {"role": "tool", "content": [shown]}])
+
+
+def test_a_template_without_images_refuses_them(launch, command, tmp_path):
+    (tmp_path / "plain.jinja").write_text("{% for m in messages %}{{ m.content }}{% endfor %}")
+    server = launch(*command, "--chat-template-file", tmp_path / "plain.jinja")
+    assert "no place for them" in server.send(CHAT, {"messages": [user([part(CAT)])]}).text
+
+
+def test_a_cached_image_is_neither_decoded_nor_encoded_again(launch, command, seer):
+    server = launch(*command)
+    first = user([part(CAT), text("What?")])
+    follow_up = (first, {"role": "assistant", "content": "A cat."}, user([part(PANORAMA)]))
+    for messages, least_cached, work in (
+        ([first], 0, [1, 1]),
+        ([user([part(CAT), text("Who?")])], N_CAT, [1, 1]),
+        (follow_up, N_CAT + 5, [2, 2]),
+        ([user([part(DOG), text("What?")])], 0, [3, 3]),
+        ([user([text("Again "), part(CAT)])], 0, [4, 4]),
+    ):
+        tokens, n_cached = ask(server, *messages, repeat_penalty=1.3, repeat_last_n=-1)
+        assert tokens == cold(seer, *messages, repeat_penalty=1.3, repeat_last_n=-1)
+        assert least_cached <= n_cached < least_cached + N_CAT // 2
+        assert work_done(server) == work
+
+
+def test_saved_conversations_know_their_images_and_tower(launch, command, seer, tmp_path):
+    options = ("--cache-dir", tmp_path / "cache", "--slot-save-path", tmp_path)
+    messages = [user([part(CAT), text("What?")]), {"role": "assistant", "content": "So"}, user("?")]
+    server = launch(*command, *options)
+    ask(server, messages[0])
+    server.ask("/slots/0?action=save", {"filename": "talk"})
+    server.stop()
+
+    restored = launch(*command, *options[2:])
+    restored.ask("/slots/0?action=restore", {"filename": "talk"})
+    for server in restored, launch(*command, *options):
+        tokens, n_cached = ask(server, *messages)
+        assert (tokens, n_cached > N_CAT, work_done(server)[1]) == (cold(seer, *messages), True, 0)
+    write_tower(tmp_path / "other.gguf", SHAPES["tiny"], "F32", seed=1)
+    assert ask(launch(*command, *options, "--mmproj", tmp_path / "other.gguf"), *messages)[1] == 0
+
+
+def test_requests_that_crowd_each_other_out_get_the_same_replies(launch, command, seer):
+    server = launch(*command, "-c", 384, "-np", 4, "-b", 48)
+    files = [[CAT], [CAT, PANORAMA], [], [PANORAMA, DOG, CAT], [DOG], [CAT]]
+    questions = [user([*map(part, own), text(f"No. {i}")]) for i, own in enumerate(files)]
+    with ThreadPoolExecutor(len(questions)) as pool:
+        replies = list(pool.map(lambda q: ask(server, q, max_tokens=70)[0], questions))
+    assert replies == [cold(seer, question, max_tokens=70) for question in questions]
+
+
+def test_replies_go_on_while_an_image_is_encoded(launch, command):
+    server = launch(*command, "--image-min-tokens", 7000, "--cpu-tier", "c")
+    with server.streaming(CHAT, {"messages": [user([part(CAT)])], "max_tokens": 1}):
+        wait_for(lambda: server.metric("sankan_image_seconds_total"))
+        ask(server, user("Hi"), max_tokens=2)
+        assert work_done(server) == [1, 0]
+    wait_for(lambda: not server.metric("llamacpp:requests_processing"))
+    assert work_done(server) == [1, 0]
+
+
+def test_the_tower_is_not_read_before_the_first_image(launch, command, mmproj, tmp_path):
+    tower = tmp_path / "mmproj.gguf"
+    tower.write_bytes(mmproj.read_bytes()[:-4096] + b"\xff" * 4096)
+    server = launch(*command, "--mmproj", tower)
+    for _ in range(2):
+        ask(server, user("Hi"))
+        response = server.send(CHAT, {"messages": [user([part(CAT)])]})
+        assert (response.status, "damaged" in response.text) == (500, True), response.text
