@@ -118,7 +118,7 @@ def test_errors_name_the_file_and_the_remedy(folder, run, tmp_path, make_model):
         ((96, 64), (), 70),
         ((1920, 1080), (), 1008),
         ((1920, 1080), ("--image-max-tokens", 4096), 60 * 34),
-        ((96, 64), ("--image-max-tokens", 8), 8),
+        ((96, 64), ("--image-max-tokens", 24), 24),
         ((96, 64), ("--image-min-tokens", 1024, "--image-max-tokens", -1), 40 * 27),
     ],
 )

@@ -17,6 +17,7 @@ CAT, DOG, PANORAMA = png(288, 256, 1), png(288, 256, 2), png(800, 96)
 N_CAT = 9 * 8
 PAD = "<|image_pad|>"
 SEEDED = {"seed": 1, "temperature": 1, "max_tokens": 10, "ignore_eos": True}
+DIRECT = {"logprobs": True, "reasoning_effort": "none"}
 
 
 @pytest.fixture(scope="module")
@@ -46,9 +47,8 @@ def item(file):
 
 def ask(server, *messages, **more):
     """The reply's tokens with their log-probabilities, and how much of the prompt was cached."""
-    reply = server.ask(CHAT, {"messages": messages, "logprobs": True} | SEEDED | more)
-    choice = reply["choices"][0]["logprobs"]
-    tokens = [(t["id"], t["logprob"]) for part in choice.values() for t in part or []]
+    reply = server.ask(CHAT, {"messages": messages} | DIRECT | SEEDED | more)
+    tokens = [(t["id"], t["logprob"]) for t in reply["choices"][0]["logprobs"]["content"]]
     assert tokens
     return tokens, reply["timings"]["cache_n"]
 

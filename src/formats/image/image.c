@@ -133,19 +133,19 @@ sankan_status sk_image_measure(sankan_image file, sk_extent *size, sankan_error 
 sk_extent sk_image_fit(sk_extent size, size_t min_tokens, size_t max_tokens)
 {
     const double side = SK_TOKEN_SIDE, width = (double)size.width, height = (double)size.height;
+    const double most = (double)max_tokens;
     double across = nearbyint(width / side), down = nearbyint(height / side);
-    if (across * down > (double)max_tokens) {
-        double excess = sqrt(width * height / ((double)max_tokens * side * side));
-        across = fmax(1, floor(width / excess / side));
-        down = fmax(1, floor(height / excess / side));
-    } else if (across * down < (double)min_tokens) {
+    if (across * down < (double)min_tokens) {
         double lack = sqrt((double)min_tokens * side * side / (width * height));
         across = ceil(width * lack / side);
         down = ceil(height * lack / side);
     }
-    /* Rounding up may pass the limit that the tower has room for. */
-    double *longer = across > down ? &across : &down, shorter = fmin(across, down);
-    *longer = fmin(*longer, floor((double)max_tokens / shorter));
+    /* Qwen's rule may pass the limit, by enlarging or with a thin image. The tower has no room. */
+    if (across * down > most) {
+        double excess = sqrt(width * height / (most * side * side));
+        across = fmin(fmax(1, floor(width / excess / side)), most);
+        down = fmin(fmax(1, floor(height / excess / side)), most);
+    }
     return (sk_extent){(size_t)across * SK_TOKEN_SIDE, (size_t)down * SK_TOKEN_SIDE};
 }
 

@@ -15,7 +15,7 @@ typedef struct {
 /* The upright size, from the header alone. Refuses one that is past the limits. */
 sankan_status sk_image_measure(sankan_image file, sk_extent *size, sankan_error *err);
 
-/* The nearest size of about the same shape that is whole tokens, and about so many of them. */
+/* The nearest size of about the same shape that is whole tokens, and at most `max_tokens`. */
 sk_extent sk_image_fit(sk_extent size, size_t min_tokens, size_t max_tokens);
 
 /* `*rgb` has three bytes a pixel, from the top left. Release it with free(). */
