@@ -108,9 +108,9 @@ def test_variants(decode, name):
     np.testing.assert_array_equal(pixels, pillow_pixels(VARIANTS[name], *LIMITS))
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
-def test_orientations(decode, kind):
-    files = [saved(RGB, kind, exif=exif(orientation)) for orientation in range(10)]
+@pytest.mark.parametrize(("kind", "size"), [("JPEG", SIZE), ("PNG", (96, 64)), ("WEBP", SIZE)])
+def test_orientations(decode, kind, size):
+    files = [saved(drawing(*size), kind, exif=exif(orientation)) for orientation in range(10)]
     results = decode(files)
     for file, pixels in zip(files, results, strict=True):
         np.testing.assert_array_equal(pixels, pillow_pixels(file, *LIMITS))

@@ -13,16 +13,15 @@ static const double LEAST_SLICE_SECONDS = 0.1, REPLY_SLICE_SECONDS = 0.25;
 static const double DECODER_POLL_SECONDS = 0.002;
 
 /* Frees the embeddings that the job's next step cannot need, and finds the first that it lacks. A
- * step never stops short for an image, because a GPU's rounding follows where it stops. The draft
- * head looks one row further each way. */
+ * step never stops short for an image, because a GPU's rounding follows where it stops. */
 static void review(sk_job *job, size_t n_rows)
 {
     job->awaited = NULL;
     for (size_t i = 0; i < job->images.count; i++) {
         sk_image *image = &job->images.items[i];
         bool running = job->sequence && !job->fetch_length;
-        bool passed = running && sk_image_end(image) < job->sequence->length;
-        bool due = running && !passed && image->first_row <= job->sequence->length + n_rows;
+        bool passed = running && sk_image_end(image) <= job->sequence->length;
+        bool due = running && !passed && image->first_row < job->sequence->length + n_rows;
         if (due && !image->embeddings && !job->awaited) job->awaited = image;
         if (due) continue;
         free(image->embeddings);

@@ -126,6 +126,7 @@ bool sk_mmproj_open_beside(sk_tower **tower, char **path, const char *model_path
         paths[i] = i ? strchr(paths[i - 1], '\0') + 1 : found.paths.data;
 
     const char *best;
+    *tower = NULL;
     *err = (sankan_error){0};
     while ((best = sk_mmproj_take_best(paths, n_paths, model_path)) &&
            sk_tower_open(tower, best, model, *err->message ? NULL : err))

@@ -134,16 +134,25 @@ static bool stretch_and_transpose(sk_view *view, size_t width, sk_pixel *output)
     return fits;
 }
 
+static void pack(sk_view view, uint8_t *rgb)
+{
+    for (ptrdiff_t y = 0; y < (ptrdiff_t)view.size.height; y++)
+        for (ptrdiff_t x = 0; x < (ptrdiff_t)view.size.width; x++, rgb += 3)
+            memcpy(rgb, &view.top_left[y * view.down + x * view.right], 3);
+}
+
 sankan_status sk_resize(sk_view source, sk_extent size, uint8_t *rgb, sankan_error *err)
 {
+    if (size.width == source.size.width && size.height == source.size.height) {
+        pack(source, rgb);
+        return SANKAN_OK;
+    }
     size_t halfway_size = output_size(size.width, source.size.height);
     size_t result_size = output_size(size.height, size.width);
     sk_pixel *halfway = sk_pages_alloc(halfway_size), *result = sk_pages_alloc(result_size);
     bool done = stretch_and_transpose(&source, size.width, halfway) &&
                 stretch_and_transpose(&source, size.height, result);
-    for (size_t y = 0; done && y < size.height; y++)
-        for (size_t x = 0; x < size.width; x++, rgb += 3)
-            memcpy(rgb, &result[y * (size_t)source.down + x], 3);
+    if (done) pack(source, rgb);
     sk_pages_free(halfway, halfway_size);
     sk_pages_free(result, result_size);
     return done ? SANKAN_OK : sk_out_of_memory(err);
