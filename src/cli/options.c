@@ -54,9 +54,9 @@ const cli_option CLI_OPTIONS[] = {
     {{"--no-mmproj", "--no-mmproj-auto"}, NULL, CLI_SEERS | CLI_PULL, CLI_SWITCH,
      FIELD(model.no_mmproj), .help = "read no images, and download no vision tower"},
     {{"--image-min-tokens"}, "N", CLI_SEERS, CLI_NUMBER, FIELD(model.image_min_tokens),
-     "enlarge smaller images to this many tokens (default 64)", 1, MAX_IMAGE_TOKENS, "-1 "},
+     "enlarge smaller images to this many tokens (default 64)", 0, MAX_IMAGE_TOKENS, "-1 "},
     {{"--image-max-tokens"}, "N", CLI_SEERS, CLI_NUMBER, FIELD(model.image_max_tokens),
-     "shrink larger images to this many tokens (default 1024)", 1, MAX_IMAGE_TOKENS, "-1 "},
+     "shrink larger images to this many tokens (default 1024)", 0, MAX_IMAGE_TOKENS, "-1 "},
 
     {{"--reasoning-effort"}, "TIER", CHATTERS, CLI_WORD, FIELD(request.reasoning_effort),
      .help = "off, low, medium (default) or xhigh",
