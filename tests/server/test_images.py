@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from conftest import BUILD
+from engine_models import HYBRID
 from pictures import data_url, drawing, part, png, saved
 from synth.tower import write_tower
 from tiny_towers import SHAPES
@@ -27,7 +28,7 @@ def command(model, mmproj):
 
 @pytest.fixture(scope="module")
 def seer(command, tmp_path_factory):
-    server = Server(command, tmp_path_factory.mktemp("seer") / "server")
+    server = Server((*command, "--spec", "off"), tmp_path_factory.mktemp("seer") / "server")
     yield server
     server.stop()
 
@@ -213,6 +214,19 @@ def test_requests_that_crowd_each_other_out_get_the_same_replies(launch, command
     with ThreadPoolExecutor(len(questions)) as pool:
         replies = list(pool.map(lambda q: ask(server, q, max_tokens=70)[0], questions))
     assert replies == [cold(seer, question, max_tokens=70) for question in questions]
+
+
+@pytest.mark.parametrize("mode", ["lookup", "mtp"])
+def test_drafts_after_an_image_change_nothing(launch, command, make_model, seer, mode):
+    head = make_model(*HYBRID, "--draft-head", "Q8_0")
+    server = launch(*command, "--spec", mode, "--draft-tokens", 3, "-md", head, "-b", 50)
+    # With two tokens to choose from, some drafts are right and some wrong.
+    bias = [[token, 100] for token in seer.tokenize("17")]
+    more = {"logit_bias": bias, "max_tokens": 60, "temperature": 30}
+    question = user([text("1717"), part(PANORAMA), text("7117"), part(CAT)])
+    body = {"messages": [question]} | DIRECT | SEEDED | more
+    assert server.ask(CHAT, body)["timings"]["draft_n"]
+    assert ask(server, question, **more)[0] == cold(seer, question, **more)
 
 
 def test_replies_go_on_while_an_image_is_encoded(launch, command):
