@@ -57,8 +57,8 @@ function find(chat, words) {
 function linkTo(chat, excerpt) {
     if (!links.has(chat)) {
         const href = `#${encodeURIComponent(chat.id)}`;
-        links.set(
-            chat, element('a', {href, onclick: closeDrawer}, element('bdi'), element('small')));
+        links.set(chat, element('a', {href}, element('bdi'), element('small')));
+        links.get(chat).addEventListener('click', closeDrawer);
     }
     const link = links.get(chat);
     setText(link.firstChild, chat.title);
