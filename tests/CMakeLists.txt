@@ -24,6 +24,9 @@ endforeach()
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(cuda_stand_in)
+  if(TARGET sankan_vulkan)
+    add_subdirectory(vulkan_spy)
+  endif()
 endif()
 
 # The program and the request driver again, with parts that follow a script.

@@ -15,6 +15,10 @@ from tiny_towers import SHAPES
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SANKAN_BUILD", ROOT / "build")).resolve()
 
+# A test sees a Vulkan device only where it asks for one.
+if os.environ.get("SANKAN_GPU") != "vulkan":
+    os.environ["VK_ICD_FILENAMES"] = os.devnull
+
 
 def _runner(program):
     def run(*arguments, stdin=b"", status=0, env=None, timeout=600):

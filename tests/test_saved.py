@@ -8,13 +8,12 @@ import shutil
 import stat
 import struct
 import subprocess
-import sys
 import time
 
 import pytest
 from conftest import BUILD, ROOT
 from engine_models import DENSE, HYBRID, noise, raw
-from test_cuda import gpu
+from gpus import environment, needs
 from workloads import Workload
 
 FIRST = raw(noise(0, 200))
@@ -138,18 +137,30 @@ def test_files_are_tied_to_the_weights_and_the_arithmetic(in_turn, hybrid, folde
 
 
 @pytest.mark.full
-@pytest.mark.skipif(sys.platform != "linux", reason="CUDA is for Linux")
+@pytest.mark.parametrize("kind", [pytest.param(k, marks=needs(k)) for k in ("cuda", "vulkan")])
 def test_a_gpus_prefixes_come_back_from_the_host_and_from_disk(
-    in_turn, make_model, tmp_path, monkeypatch
+    in_turn, make_model, tmp_path, monkeypatch, kind
 ):
-    for name, value in gpu().items():
+    for name, value in environment(kind).items():
         monkeypatch.setenv(name, value)
     model, a, b = make_model(*HYBRID), raw(noise(0, 70), max_tokens=4), raw([1], max_tokens=1)
     options = {"context": 128, "n_slots": 1, "cache_memory": 1 << 24, "n_gpu_layers": 2}
+    options["device"] = kind
     first, _, spilled = in_turn(model, [a, b, a], cache_dir=str(tmp_path), **options)
     (stored,) = in_turn(model, [a], cache_dir=str(tmp_path), **options)
     assert [(r["n_cached"], r["tokens"]) for r in (spilled, stored)] == [(69, first["tokens"])] * 2
-    assert in_turn(model, [a], cache_dir=str(tmp_path))[0]["n_cached"] == 0
+    assert in_turn(model, [a], cache_dir=str(tmp_path), device=kind)[0]["n_cached"] == 0
+
+
+def test_a_file_holds_nothing_of_a_conversation_with_the_same_start(in_turn, make_model, tmp_path):
+    other = raw(noise(0, 120), max_tokens=1)
+    own = raw([*other["tokens"][:100], 401, 402], max_tokens=1)
+    contents = []
+    for name, requests in (("alone", [own]), ("after", [other, own])):
+        results = in_turn(make_model(*DENSE), requests, cache_dir=str(tmp_path / name))
+        contents.append({path.read_bytes() for path in files(tmp_path / name)})
+    assert results[1]["n_cached"] == 100
+    assert contents[0] < contents[1]
 
 
 def test_the_least_recently_used_conversation_leaves_a_full_folder(in_turn, hybrid, folder):

@@ -30,9 +30,33 @@ static json_object *plan_json(const sankan_plan *plan)
     return object;
 }
 
-static int print_json(const sankan_model_info *info, const sankan_plan *plan)
+typedef struct {
+    sankan_device at[64];
+    size_t n;
+} device_list;
+
+static const char *const KIND_NAMES[] = {[SANKAN_DEVICE_CPU] = "cpu",
+                                         [SANKAN_DEVICE_DISCRETE] = "discrete",
+                                         [SANKAN_DEVICE_INTEGRATED] = "integrated",
+                                         [SANKAN_DEVICE_SOFTWARE] = "software"};
+
+static json_object *devices_json(const device_list *devices)
 {
-    json_object *object = json_object_new_object();
+    json_object *array = json_object_new_array();
+    for (const sankan_device *d = devices->at; array && d < devices->at + devices->n; d++) {
+        json_object *object = json_object_new_object();
+        cli_add_text(object, "id", d->id);
+        cli_add_text(object, "name", d->name);
+        cli_add_text(object, "kind", KIND_NAMES[d->kind]);
+        cli_add_count(object, "memory_bytes", d->memory);
+        cli_add_text(object, "problem", d->problem.message[0] ? d->problem.message : NULL);
+        if (json_object_array_add(array, object)) json_object_put(object);
+    }
+    return array;
+}
+
+static void add_model(json_object *object, const sankan_model_info *info)
+{
     cli_add_text(object, "family", info->family);
     cli_add_text(object, "architecture", info->architecture);
     cli_add_text(object, "container", info->container);
@@ -55,8 +79,6 @@ static int print_json(const sankan_model_info *info, const sankan_plan *plan)
     cli_add(object, "has_chat_template", json_object_new_boolean(info->has_chat_template));
     cli_add(object, "thinking_sampling", sampling_json(&info->thinking_sampling));
     cli_add(object, "direct_sampling", sampling_json(&info->direct_sampling));
-    cli_add(object, "plan", plan_json(plan));
-    return cli_print_json(object);
 }
 
 static void print_sampling(const char *label, const sankan_sampling *s)
@@ -108,15 +130,44 @@ static void print_plan(const sankan_plan *plan)
            cli_size(plan->cache_memory).text);
 }
 
+static void print_devices(const device_list *devices)
+{
+    for (const sankan_device *d = devices->at; d < devices->at + devices->n; d++) {
+        printf("%-14s%s, %s", d->id, d->name, cli_size(d->memory).text);
+        if (d->kind != SANKAN_DEVICE_CPU) printf(", %s", KIND_NAMES[d->kind]);
+        printf("%s%s\n", d->problem.message[0] ? "; not usable: " : "", d->problem.message);
+    }
+}
+
+static int report(const cli_session *session, const device_list *devices)
+{
+    const sankan_model_info *info = session->model ? sankan_model_get_info(session->model) : NULL;
+    const sankan_plan *plan = info ? sankan_engine_get_plan(session->engine) : NULL;
+    if (plan && plan->notice[0]) cli_log("%s", plan->notice);
+    if (session->settings.json) {
+        json_object *object = json_object_new_object();
+        if (info) add_model(object, info);
+        if (plan) cli_add(object, "plan", plan_json(plan));
+        cli_add(object, "devices", devices_json(devices));
+        return cli_print_json(object);
+    }
+    if (info) print_model(info);
+    if (plan) print_plan(plan);
+    if (plan) putchar('\n');
+    print_devices(devices);
+    return 0;
+}
+
 int cli_inspect(cli_session *session)
 {
-    CLI_TRY(cli_open_model(session));
-    CLI_TRY(cli_create_engine(session, &session->settings.engine));
-    const sankan_model_info *info = sankan_model_get_info(session->model);
-    const sankan_plan *plan = sankan_engine_get_plan(session->engine);
-    if (plan->notice[0]) cli_log("%s", plan->notice);
-    if (session->settings.json) return print_json(info, plan);
-    print_model(info);
-    print_plan(plan);
-    return 0;
+    const cli_settings *settings = &session->settings;
+    if (settings->model_path || settings->hub_name || settings->argument) {
+        CLI_TRY(cli_open_model(session));
+        CLI_TRY(cli_create_engine(session, &settings->engine));
+    }
+    device_list devices;
+    const size_t capacity = sizeof devices.at / sizeof *devices.at;
+    devices.n = sankan_list_devices(devices.at, capacity);
+    if (devices.n > capacity) devices.n = capacity;
+    return report(session, &devices);
 }

@@ -225,7 +225,7 @@ static sankan_engine *start_engine(json_object *input)
         .n_streams = (size_t)integer(o, "n_streams", 0),
         .n_slots = (size_t)integer(o, "n_slots", 0),
         .n_rows = (size_t)integer(o, "n_rows", 0),
-        .device = get(o, "n_gpu_layers") ? "cuda" : "cpu",
+        .device = get(o, "device") ? text(o, "device") : "cpu",
         .limit_gpu_layers = get(o, "n_gpu_layers"),
         .n_gpu_layers = (size_t)integer(o, "n_gpu_layers", 0),
         .cpu_tier = text(o, "cpu_tier"),

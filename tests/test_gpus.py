@@ -1,0 +1,108 @@
+"""What every GPU back end must do."""
+
+import json
+import os
+
+import numpy as np
+import pytest
+from gpus import (
+    CASES,
+    REAL,
+    SMALL,
+    check_conformance,
+    check_same_bits,
+    environment,
+    logits,
+    needs,
+    slow,
+)
+
+OTHER_KERNELS = [
+    "--decode -b 1",
+    "--decode -b 64 --kv-dtype f16",
+    "--gpu-compact",
+    "--gpu-compact --decode -b 3",
+]
+
+
+@pytest.fixture(params=[pytest.param(kind, marks=needs(kind)) for kind in ("cuda", "vulkan")])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def small(make_model):
+    return make_model(*SMALL.split())
+
+
+@pytest.mark.parametrize(
+    "harness", ["best", "blank_page", "deltanet", "project", "tower_operations"]
+)
+def test_kernel_harness(driver, kind, harness):
+    driver(f"test_{harness}")(env=environment(kind) | {"SANKAN_GPU": kind})
+
+
+@pytest.mark.parametrize("case", [slow(case) for case in CASES])
+@pytest.mark.parametrize("options", ["", *(OTHER_KERNELS if REAL else [])])
+def test_conformance(kind, case, options):
+    check_conformance(case, f"--device {kind} {options}", environment(kind))
+
+
+@pytest.mark.parametrize(
+    ("shape", "run"),
+    [
+        slow(SMALL, "3 700 int4"),
+        *[
+            (shape, run)
+            for shape in (
+                "--shape tiny",
+                "--shape tiny-dense --type Q1_0",
+                "--shape 27b --layers 4 --vocab 20000",
+            )
+            for run in ("64 200", "5 1000 int4", "12 700 compact f16")
+            if REAL
+        ],
+    ],
+)
+def test_plain_drafted_and_concurrent_rows_have_the_same_bits(driver, make_model, kind, shape, run):
+    check_same_bits(driver, make_model(*shape.split()), kind, run, environment(kind))
+
+
+def test_layers_past_the_limit_run_on_the_cpu(sankan, kind, small, tmp_path):
+    expected, _ = logits(sankan, small, tmp_path, "--cpu-tier", "c", env={})
+    actual, log = logits(
+        sankan, small, tmp_path, "--device", kind, "-ngl", 2, env=environment(kind)
+    )
+    assert "for 2 of 4 layers, CPU" in log
+    assert 0 < np.linalg.norm(actual - expected) < 0.05 * np.linalg.norm(expected)
+
+
+def test_a_reply_does_not_depend_on_whether_candidates_or_logits_are_read(sankan, kind, small):
+    greedy = ["run", "-m", small, "--raw", "-p", "the", "-n", 8, "--temp", 0, "--device", kind]
+    # So faint a penalty changes no choice, but one that raises logits needs all of them.
+    whole = sankan(*greedy, "-c", 256, "--presence-penalty", "-1e-9", env=environment(kind)).stdout
+    assert sankan(*greedy, "-c", 256, env=environment(kind)).stdout == whole != b""
+
+
+def plan(sankan, kind, model, *options):
+    inspect = ["inspect", "--json", "-m", model, "--device", kind, *options]
+    return json.loads(sankan(*inspect, env=environment(kind, 860)).stdout)["plan"]
+
+
+def test_the_context_shrinks_to_fit(sankan, kind, small):
+    sizes = ("8G", "520M" if kind == "cuda" else "240M")
+    roomy, tight = (plan(sankan, kind, small, "--gpu-memory", size) for size in sizes)
+    assert (roomy["context"], roomy["n_gpu_layers"]) == (262144, 4)
+    assert 16384 <= tight["context"] < 262144
+    assert tight["n_gpu_layers"] == 4
+
+
+@pytest.mark.parametrize(
+    ("memory", "cache", "context"),
+    [slow("12G", "int8", 131072), slow("12G", "int4", 262144), slow("8G", "int8", 32768)],
+)
+def test_the_27b_fits_consumer_cards(sankan, make_model, kind, memory, cache, context):
+    model = os.environ.get("SANKAN_27B") or make_model("--shape", "27b")
+    chosen = plan(sankan, kind, model, "--gpu-memory", memory, "--kv-dtype", cache, "--gpu-compact")
+    assert chosen["n_gpu_layers"] == 64
+    assert chosen["context"] >= context
