@@ -15,6 +15,7 @@ static const struct {
     [TEST_TERNARY] = {"ternary", SK_PACKING_PQ2_0, 128, 2},
     [TEST_LATE_CODE_3] = {"code 3", SK_PACKING_PQ2_0, 128, 2},
     [TEST_GROUP_64] = {"group 64", SK_PACKING_Q2_0, 64, 2},
+    [TEST_Q4_0] = {"q4_0", SK_PACKING_Q4_0, 32, 4},
 };
 
 const char *test_kind_name(test_kind kind)
@@ -47,15 +48,21 @@ static void draw_blocks(test_random *random, test_kind kind, float *values, size
 {
     size_t block = kinds[kind].block, bits = kinds[kind].bits;
     for (size_t first = 0; first < n; first += block, raw += block * bits / 8) {
-        float size = (float)(500 + test_random_below(random, 1500)) * (bits == 8 ? 4e-7F : 3e-5F);
+        float size = (float)(500 + test_random_below(random, 1500)) * (bits == 8   ? 4e-7F
+                                                                       : bits == 4 ? 6e-6F
+                                                                                   : 3e-5F);
         sk_f16 scale = sk_f16_from_float(size);
         memcpy(raw, &scale, sizeof scale);
         raw += sizeof scale;
         for (size_t i = 0; i < block; i++) {
             int field = (int)test_random_below(random, bits == 2 ? 3 : (size_t)1 << bits);
             if (kind == TEST_LATE_CODE_3 && first + i == n - 1) field = 3;
-            raw[i * bits / 8] |= field << i * bits % 8;
-            int weight = bits == 1 ? 2 * field - 1 : bits == 2 ? field - 1 : (int8_t)field;
+            size_t place = bits == 4 ? i % 16 * 2 + i / 16 : i; /* Q4_0 pairs i with i + 16 */
+            raw[place * bits / 8] |= field << place * bits % 8;
+            int weight = bits == 1   ? 2 * field - 1
+                         : bits == 2 ? field - 1
+                         : bits == 4 ? field - 8
+                                     : (int8_t)field;
             values[first + i] = (float)weight * sk_f16_to_float(scale);
         }
     }

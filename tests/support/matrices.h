@@ -12,6 +12,7 @@ typedef enum {
     TEST_TERNARY,
     TEST_LATE_CODE_3, /* ternary, but for its very last weight */
     TEST_GROUP_64,    /* ternary codes with a scale of their own for every 64 */
+    TEST_Q4_0,
     TEST_N_KINDS,
 } test_kind;
 

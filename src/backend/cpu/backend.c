@@ -56,6 +56,7 @@ static sk_cpu_matrix describe(const cpu_backend *cpu, sk_form form, const sk_ten
         tensor->n_cols % SK_GROUP == 0)
         layout = kernels->shorts;
     if (form == SK_FORM_BLOCKS) layout = &kernels->integers->blocks;
+    if (tensor->packing == SK_PACKING_Q4_0) layout = &kernels->integers->nibbles;
     if (form == SK_FORM_TERNARY) layout = &low_bit->ternary;
     if (form == SK_FORM_BINARY) layout = &low_bit->binary;
     return (sk_cpu_matrix){

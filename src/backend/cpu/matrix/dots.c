@@ -26,7 +26,7 @@ SK_INLINE void encode(size_t bits, char *records, size_t stride, const float *x,
                       float grid)
 {
     size_t unit = SK_UNIT_OF(bits);
-    int32_t offset = bits < 8 ? 1 : SIGNED_BLOCKS ? 0 : SK_BLOCK_OFFSET;
+    int32_t offset = bits == 8 && SIGNED_BLOCKS ? 0 : SK_OFFSET_OF(bits);
     for (size_t u = 0; u < n_units; u++, x += unit, records += stride) {
         sk_floats tops = sk_splat(127 * grid);
         SK_UNROLLED (i, unit / SK_LANES) tops = sk_larger(tops, sk_abs(sk_load(x + i * SK_LANES)));
@@ -118,12 +118,18 @@ static void encode_groups(char *records, size_t stride, const float *x, size_t n
     encode(2, records, stride, x, n_units, grid);
 }
 
+static void encode_nibbles(char *records, size_t stride, const float *x, size_t n_units, float grid)
+{
+    encode(4, records, stride, x, n_units, grid);
+}
+
 static void encode_blocks(char *records, size_t stride, const float *x, size_t n_units, float grid)
 {
     encode(8, records, stride, x, n_units, grid);
 }
 
 static const sk_encoding groups = {SK_GROUP, RECORD_SIZE(2), encode_groups};
+static const sk_encoding nibbles = {SK_BLOCK, RECORD_SIZE(4), encode_nibbles};
 static const sk_encoding blocks = {SK_BLOCK, RECORD_SIZE(8), encode_blocks};
 
-const sk_integer_layouts SK_TIERED(sk_integers) = SK_INTERLEAVED_LAYOUTS(groups, blocks);
+const sk_integer_layouts SK_TIERED(sk_integers) = SK_INTERLEAVED_LAYOUTS(groups, nibbles, blocks);

@@ -55,6 +55,7 @@ typedef struct {
 
 typedef struct {
     sk_low_bit_layouts low_bit;
+    sk_layout nibbles; /* blocks whose values are from -8 to 7 */
     sk_layout blocks;
 } sk_integer_layouts;
 

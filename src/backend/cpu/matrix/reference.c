@@ -10,7 +10,7 @@ SK_INLINE void expand(size_t bits, const char *cell, sk_floats weights[][SK_STRI
             sk_ints bytes = sk_word_field(bits, word, quad / words);
             SK_UNROLLED (b, 4)
                 weights[4 * quad + b][v] =
-                    sk_to_floats((bytes >> 8 * b & 0xff) - (bits == 8 ? SK_BLOCK_OFFSET : 1));
+                    sk_to_floats((bytes >> 8 * b & 0xff) - SK_OFFSET_OF(bits));
         }
 }
 
@@ -63,4 +63,4 @@ static void encode_blocks(char *records, size_t stride, const float *x, size_t n
 static const sk_encoding groups = {SK_GROUP, SK_GROUP * sizeof(float), encode_groups};
 static const sk_encoding blocks = {SK_BLOCK, SK_BLOCK * sizeof(float), encode_blocks};
 
-const sk_integer_layouts sk_integers_c = SK_INTERLEAVED_LAYOUTS(groups, blocks);
+const sk_integer_layouts sk_integers_c = SK_INTERLEAVED_LAYOUTS(groups, blocks, blocks);
