@@ -72,8 +72,8 @@ def seeing_folder():
 
 def _inputs(turns):
     import torch
-    from transformers import PreTrainedTokenizerFast, Qwen2VLImageProcessorPil
     from PIL import ImageOps
+    from transformers import PreTrainedTokenizerFast, Qwen2VLImageProcessorPil
 
     processor = Qwen2VLImageProcessorPil(
         patch_size=16,
