@@ -82,6 +82,12 @@ void sk_file_close(sk_file *file)
     *file = (sk_file){0};
 }
 
+const char *sk_base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 sk_path_kind sk_path_kind_of(const char *path)
 {
     struct stat info;

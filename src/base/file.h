@@ -33,5 +33,8 @@ typedef enum { SK_PATH_ABSENT, SK_PATH_FOLDER, SK_PATH_FILE } sk_path_kind;
  */
 sk_path_kind sk_path_kind_of(const char *path);
 
+/* What follows the last slash. */
+const char *sk_base_name(const char *path);
+
 /* Appends a whole regular file of at most `limit` bytes, less its byte-order mark. */
 sankan_status sk_file_read_text(const char *path, size_t limit, sk_buffer *text, sankan_error *err);

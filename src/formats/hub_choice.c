@@ -5,6 +5,7 @@
 #include "base/numeric.h"
 #include "formats/hub_internal.h"
 #include "formats/mmproj.h"
+#include "formats/source.h"
 
 #define PART_SUFFIX "-00000-of-00000" SK_HUB_GGUF /* each 0 stands for any digit */
 
@@ -19,16 +20,10 @@ enum { N_PREFERRED_TERNARY = 9 };
 static const char *const not_models[] = {"mmproj", "imatrix", "dflash",
                                          "dspark", "eagle3",  "kv-bias"};
 
-bool sk_hub_ends_with(const char *path, const char *extension)
-{
-    const char *dot = strrchr(path, '.');
-    return dot && !strcasecmp(dot, extension);
-}
-
 /* Where a GGUF file's part numbers start, or NULL. */
 static const char *part_suffix(const char *path)
 {
-    if (!sk_hub_ends_with(path, SK_HUB_GGUF) || strlen(path) < strlen(PART_SUFFIX)) return NULL;
+    if (!sk_ends_with(path, SK_HUB_GGUF) || strlen(path) < strlen(PART_SUFFIX)) return NULL;
     const char *suffix = path + strlen(path) - strlen(PART_SUFFIX);
     for (size_t i = 0; PART_SUFFIX[i] != '.'; i++) {
         bool digit = suffix[i] >= '0' && suffix[i] <= '9';
@@ -53,17 +48,11 @@ void sk_hub_part_path(const char *first, size_t number, char path[SK_HUB_MAX_PAT
         snprintf(path, SK_HUB_MAX_PATH + 1, "%s", first);
 }
 
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 bool sk_hub_is_model(const char *path)
 {
-    if (sk_hub_ends_with(path, SK_HUB_NINFER)) return true;
-    if (!sk_hub_ends_with(path, SK_HUB_GGUF) ||
-        !strncasecmp(base_name(path), "mtp-", strlen("mtp-")))
+    if (sk_ends_with(path, SK_HUB_NINFER)) return true;
+    if (!sk_ends_with(path, SK_HUB_GGUF) ||
+        !strncasecmp(sk_base_name(path), "mtp-", strlen("mtp-")))
         return false;
     for (size_t i = 0; i < SK_COUNT(not_models); i++)
         if (strcasestr(path, not_models[i])) return false;
@@ -96,7 +85,7 @@ bool sk_hub_has_head(const char *path)
 /* The head's own type follows the word, and says nothing of the model's. */
 static size_t rank_packing(const char *path)
 {
-    const char *head = strcasestr(base_name(path), "-MTP-");
+    const char *head = strcasestr(sk_base_name(path), "-MTP-");
     char model[SK_HUB_MAX_PATH + 1];
     snprintf(model, sizeof model, "%.*s.", head ? (int)(head - path) : 0, path);
     const char *names[] = {model, path};
@@ -119,9 +108,9 @@ static size_t rank_untagged(const char *path, bool wants_head)
 static size_t rank(const sk_hub *hub, const char *path, const char *extension)
 {
     const char *tag = hub->tag;
-    if (!sk_hub_ends_with(path, extension)) return SIZE_MAX;
-    if (tag && sk_hub_ends_with(tag, extension))
-        return !strcasecmp(path, tag) || !strcasecmp(base_name(path), tag) ? 0 : SIZE_MAX;
+    if (!sk_ends_with(path, extension)) return SIZE_MAX;
+    if (tag && sk_ends_with(tag, extension))
+        return !strcasecmp(path, tag) || !strcasecmp(sk_base_name(path), tag) ? 0 : SIZE_MAX;
     if (!sk_hub_is_model(path)) return SIZE_MAX;
     if (!tag || !strcasecmp(tag, extension + 1)) return rank_untagged(path, hub->wants_head);
     tag_place place = find_tag(path, tag);
@@ -155,10 +144,10 @@ sankan_status sk_hub_choose_mmproj(sk_hub *hub, const sk_hub_listing *listing, c
 {
     sk_buffer paths = {0};
     const sk_hub_file *file;
-    size_t depth = (size_t)(base_name(model) - model);
+    size_t depth = (size_t)(sk_base_name(model) - model);
     for (size_t i = 0; (file = sk_hub_listing_at(listing, i)); i++) {
         /* Only these will be found again: beside the model, or at the top. */
-        size_t own_depth = (size_t)(base_name(file->path) - file->path);
+        size_t own_depth = (size_t)(sk_base_name(file->path) - file->path);
         if (!own_depth || (own_depth == depth && !strncmp(file->path, model, depth)))
             sk_buffer_append(&paths, &file->path, sizeof file->path);
     }

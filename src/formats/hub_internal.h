@@ -105,7 +105,6 @@ const sk_hub_file *sk_hub_choose(const sk_hub *hub, const sk_hub_listing *listin
 /* `*mmproj` is a path in the listing, or NULL. */
 sankan_status sk_hub_choose_mmproj(sk_hub *hub, const sk_hub_listing *listing, const char *model,
                                    const char **mmproj);
-bool sk_hub_ends_with(const char *path, const char *extension);
 bool sk_hub_has_head(const char *path);
 /* Whether the file is a language model's only or first part, not a projector or a drafter. */
 bool sk_hub_is_model(const char *path);

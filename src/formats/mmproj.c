@@ -6,27 +6,21 @@
 
 #include "base/disk.h"
 #include "base/numeric.h"
+#include "formats/source.h"
 
 #define MMPROJ "mmproj"
 
 /* From the fastest. */
 static const char *const TYPES[] = {"Q8_0", "BF16", "F16", "F32"};
 
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 static bool is_gguf(const char *path)
 {
-    const char *dot = path ? strrchr(path, '.') : NULL;
-    return dot && !strcasecmp(dot, ".gguf");
+    return path && sk_ends_with(path, ".gguf");
 }
 
 static bool is_mmproj(const char *path)
 {
-    return is_gguf(path) && strcasestr(base_name(path), MMPROJ);
+    return is_gguf(path) && strcasestr(sk_base_name(path), MMPROJ);
 }
 
 /* The length of the word at `text`, if it says nothing about which model is meant. */
@@ -49,7 +43,7 @@ static const char *skip_filler(const char *text)
 /* How many letters the mmproj's name has, fillers aside, if the model's starts with them; or 0. */
 static size_t kinship(const char *mmproj, const char *model)
 {
-    const char *own = base_name(mmproj), *other = base_name(model);
+    const char *own = sk_base_name(mmproj), *other = sk_base_name(model);
     size_t n_letters = 0;
     for (; *(own = skip_filler(own)); own++, other++, n_letters++)
         if (strncasecmp(own, other = skip_filler(other), 1) != 0) return 0;
@@ -63,7 +57,7 @@ static size_t score(const char *path, const char **paths, size_t n_paths, const 
     size_t n_letters = kinship(path, model_path), type = 0;
     for (size_t i = 0; !n_letters && i < n_paths; i++)
         if (is_gguf(paths[i]) && !is_mmproj(paths[i]) && kinship(path, paths[i])) return 0;
-    while (type < SK_COUNT(TYPES) && !strcasestr(base_name(path), TYPES[type])) type++;
+    while (type < SK_COUNT(TYPES) && !strcasestr(sk_base_name(path), TYPES[type])) type++;
     return (n_letters + 1) * (SK_COUNT(TYPES) + 1) - type;
 }
 
@@ -108,11 +102,11 @@ static void list_folder(neighbours *found, const char *path, const char *end)
 static void list_neighbours(neighbours *found, const char *model_path)
 {
     static const char SNAPSHOTS[] = "/snapshots/";
-    list_folder(found, model_path, base_name(model_path));
+    list_folder(found, model_path, sk_base_name(model_path));
     /* A repository may keep each packing in a folder, and the mmproj above them. */
     const char *snapshots = strstr(model_path, SNAPSHOTS);
     const char *top = snapshots ? strchr(snapshots + strlen(SNAPSHOTS), '/') : NULL;
-    if (top && top + 1 != base_name(model_path)) list_folder(found, model_path, top + 1);
+    if (top && top + 1 != sk_base_name(model_path)) list_folder(found, model_path, top + 1);
 }
 
 bool sk_mmproj_open_beside(sk_tower **tower, char **path, const char *model_path,

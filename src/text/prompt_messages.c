@@ -196,7 +196,7 @@ static void order_results(normalizer *job, size_t first, const json_object *call
         const char *id = sk_json_string(json_object_array_get_idx(calls, i), "id");
         if (id) sk_put_member(ranks, id, json_object_new_uint64(i), &job->failed);
     }
-    if (!job->failed) {
+    if (results && !job->failed) {
         for (size_t i = 0; i < n; i++) {
             json_object *message =
                 json_object_get(json_object_array_get_idx(job->result, first + i));
