@@ -65,17 +65,21 @@ class Handler(BaseHTTPRequestHandler):
 class Hub:
     """One repository. Tests set `files`, and queue faults: functions that answer one request."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
+        self.tls = tls  # an ssl.SSLContext
         self.files = {}
         self.requests = []
         self.hub_faults = []  # fault(handler)
         self.storage_faults = []  # fault(handler, data)
         self.edit_entry = lambda entry: entry
         self.servers = [self.start("hub"), self.start("storage")]
-        self.url, self.storage_url = (f"http://127.0.0.1:{s.server_port}" for s in self.servers)
+        scheme = "https" if tls else "http"
+        self.url, self.storage_url = (f"{scheme}://127.0.0.1:{s.server_port}" for s in self.servers)
 
     def start(self, role):
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        if self.tls:
+            server.socket = self.tls.wrap_socket(server.socket, server_side=True)
         server.hub, server.role = self, role
         server.handle_error = lambda *_: None  # Clients hang up on purpose.
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -18,9 +18,10 @@ from .errors import (
     UnsupportedError,
 )
 from .files import pull
+from .hardware import devices
 from .model import Model
 from .model_file import ModelFile
-from .results import Event, ModelInfo, Plan, Reply, Sampling, Stats, Token, ToolCall
+from .results import Device, Event, ModelInfo, Plan, Reply, Sampling, Stats, Token, ToolCall
 from .stream import Stream
 
 __version__ = _native.to_text(_native.lib.sankan_version())
@@ -29,6 +30,7 @@ __all__ = [
     "ArgumentError",
     "ClosedError",
     "ContextFullError",
+    "Device",
     "DeviceError",
     "Error",
     "Event",
@@ -47,5 +49,6 @@ __all__ = [
     "Token",
     "ToolCall",
     "UnsupportedError",
+    "devices",
     "pull",
 ]

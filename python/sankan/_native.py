@@ -76,9 +76,17 @@ class Handle:
     """Owns one of the library's handles. A call under way holds a reference to the pointer, and
     the last reference closes it, so closing is safe from any thread at any time."""
 
-    def __init__(self, pointer: Data, close: Callable[[Data], None], name: str) -> None:
-        self._pointer = ffi.gc(pointer, close)
-        self._why_closed = f"the {name} is closed"
+    def __init__(self, kind: str, make: Callable[[Data], object]) -> None:
+        """`make` writes a new sankan_`kind` to the place that it is given."""
+        close = getattr(lib, f"sankan_{kind}_close")
+        result = ffi.new(f"sankan_{kind} **")
+        try:
+            make(result)
+        except BaseException:
+            close(result[0])  # Ctrl-C is raised as the call returns, even if it has succeeded.
+            raise
+        self._pointer = ffi.gc(result[0], close)
+        self._why_closed = f"the {'stream' if kind == 'stream' else 'model'} is closed"
         _handles[id(self)] = self
 
     def get(self) -> Data:
@@ -177,7 +185,7 @@ def select(options: Mapping[str, Any], kind: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name in kind.__annotations__}
 
 
-def read(kind: type[Record], struct: Data, **given: object) -> Record:
+def read(kind: type[Record], struct: Data, /, **given: object) -> Record:
     """Copies a struct's members into the fields of a dataclass that have the same names."""
 
     def convert(field: dataclasses.Field[Any]) -> object:

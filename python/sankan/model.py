@@ -50,9 +50,10 @@ class Model(ModelFile):
         settings.fill({"limit_gpu_layers": options.get("n_gpu_layers") is not None})
         super().__init__(name, progress=progress, **select(options, FileOptions))
 
-        result = ffi.new("sankan_engine **")
-        call(lib.sankan_engine_create, result, self._file.get(), settings.pointer)
-        self._engine = Handle(result[0], lib.sankan_engine_close, "model")
+        self._engine = Handle(
+            "engine",
+            lambda new: call(lib.sankan_engine_create, new, self._file.get(), settings.pointer),
+        )
         try:
             with Listener(progress) as listener:
                 call(lib.sankan_engine_load, self._engine.get(), listener, ffi.NULL)
@@ -159,9 +160,10 @@ class Model(ModelFile):
         super().close()
 
     def _submit(self, request: Request) -> Stream:
-        result = ffi.new("sankan_stream **")
-        call(lib.sankan_submit, self._engine.get(), request.pointer, result)
-        return Stream(result[0], self, request.pointer.logprobs)
+        handle = Handle(
+            "stream", lambda new: call(lib.sankan_submit, self._engine.get(), request.pointer, new)
+        )
+        return Stream(handle, self, request.pointer.logprobs)
 
     def _move_cache(self, function: Data, path: StrPath) -> int:
         saved = ffi.new("sankan_saved *")

@@ -41,9 +41,10 @@ class ModelFile:
         settings.fill(options)
         if isinstance(name, str) and lib.sankan_is_hub_name(to_string(name)):
             name = pull(name, no_mmproj=bool(options.get("no_mmproj")), progress=progress)
-        result = ffi.new("sankan_model **")
-        call(lib.sankan_model_open_with, result, to_string(name), settings.pointer)
-        self._file = Handle(result[0], lib.sankan_model_close, "model")
+        path = to_string(name)
+        self._file = Handle(
+            "model", lambda new: call(lib.sankan_model_open_with, new, path, settings.pointer)
+        )
         self.path = Path(name)
         self.info = read(ModelInfo, lib.sankan_model_get_info(self._file.get()))
 

@@ -46,6 +46,9 @@ class EngineOptions(TypedDict, total=False):
     cache_memory: int | None
     cache_dir: StrPath | None
     cache_dir_size: int | None
+    spec: Literal["auto", "off", "lookup", "mtp"] | None
+    draft_tokens: int | None
+    draft_model: StrPath | None
 
 
 class ModelOptions(FileOptions, EngineOptions, total=False):

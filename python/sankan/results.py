@@ -50,6 +50,15 @@ class ModelInfo:
 
 
 @dataclass(frozen=True, slots=True)
+class Device:
+    id: str  # for Model's `device`
+    name: str
+    kind: Literal["cpu", "discrete", "integrated", "software"]
+    memory: int  # bytes
+    problem: str | None  # why it cannot be used
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     """What the engine chose. Sizes are bytes."""
 
@@ -68,6 +77,7 @@ class Plan:
     token_size: int
     slot_size: int
     cache_memory: int
+    spec: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +96,9 @@ class Stats:
     n_decoded_images: int
     n_encoded_images: int
     image_seconds: float
+    n_drafted: int
+    n_accepted: int
+    n_draft_rounds: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +132,8 @@ class Reply:
     n_cached: int
     n_reasoning: int
     budget_exhausted: bool
+    n_drafted: int
+    n_accepted: int
     queue_seconds: float
     prompt_seconds: float
     reply_seconds: float

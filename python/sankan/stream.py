@@ -20,8 +20,8 @@ class Stream:
     """An iterator of events, the last of which is "finish". The model works ahead of the reader,
     and stops when the stream is cancelled, closed or dropped, or Ctrl-C interrupts a read."""
 
-    def __init__(self, pointer: Data, model: object, with_logprobs: bool) -> None:
-        self._handle = Handle(pointer, lib.sankan_stream_close, "stream")
+    def __init__(self, handle: Handle, model: object, with_logprobs: bool) -> None:
+        self._handle = handle
         self._model: object = model  # open for as long as it is replying
         self._with_logprobs = with_logprobs
         self._reading = threading.Lock()

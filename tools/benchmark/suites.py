@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+from .binding import time_decoding
 from .programs import Model, Peer, Setup, Test
 from .serving import ROOT, serving, time_cached_turn
 from .towers import time_tower, time_transformers
@@ -159,6 +160,12 @@ def tower(bench: Bench) -> Iterator[Figure]:
             yield Figure(work, "PyTorch", rates[0], rates[1], "tokens/s", goal)
 
 
+def binding(bench: Bench, model: Model, n_steps: int) -> Iterator[Figure]:
+    (theirs,) = bench.setup.time_sankan(model, [Test(steps=n_steps)], "auto").values()
+    ours = time_decoding(bench.setup, model, n_steps)
+    yield Figure(f"{model.shape}, decode in Python", "sankan bench", ours, theirs, "tokens/s", 0.97)
+
+
 SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "27b-prefill": prefill_27b,
     "27b-decode": decode_27b,
@@ -170,6 +177,8 @@ SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "one-bit": one_bit,
     "packings": packings,
     "avx2": avx2,
+    "27b-python": lambda bench: binding(bench, LARGE, 16),
+    "1.7b-python": lambda bench: binding(bench, SMALL, 128),
     "serve": serve,
     "serve-cached": serve_cached,
     "tower": tower,

@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Makes a wheel self-contained: copies into it the shared libraries that it needs, with their
+"""Builds a self-contained wheel: one that holds the shared libraries that it needs, with their
 licences. They stay dynamic and replaceable, as the LGPL asks. It runs on Debian and its kin.
 """
 
 import argparse
+import os
 import platform
 import re
 import shutil
@@ -12,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+ROOT = Path(__file__).resolve().parent.parent
 COMMON_LICENCES = Path("/usr/share/common-licenses")
 
 NOTICE = """\
@@ -29,7 +31,7 @@ def run(*command: str | Path) -> str:
 
 
 def run_module(*arguments: str | Path) -> None:
-    run(sys.executable, "-m", *arguments)
+    subprocess.run([sys.executable, "-m", *arguments], check=True)
 
 
 def only(folder: Path, pattern: str) -> Path:
@@ -56,10 +58,11 @@ def add_licences(libraries: Path, folder: Path) -> None:
     (folder / "README").write_text(notice)
 
 
-def bundle(wheel: Path, destination: Path) -> None:
+def make_wheel(destination: Path) -> None:
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
-        run_module("auditwheel", "repair", "--wheel-dir", work, wheel)
+        run_module("pip", "wheel", "--no-deps", "--wheel-dir", work / "plain", ROOT)
+        run_module("auditwheel", "repair", "--wheel-dir", work, only(work, "plain/*.whl"))
         run_module("wheel", "unpack", "--dest", work, only(work, "*.whl"))
         tree = only(work, "*/sankan.libs").parent
         add_licences(tree / "sankan.libs", only(tree, "*.dist-info") / "licenses/bundled")
@@ -69,13 +72,14 @@ def bundle(wheel: Path, destination: Path) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("wheel", type=Path, help="as `pip wheel` built it")
     parser.add_argument("destination", type=Path, help="a folder")
     arguments = parser.parse_args()
+    # auditwheel runs patchelf, which pip put beside this interpreter.
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     try:
-        bundle(arguments.wheel, arguments.destination)
+        make_wheel(arguments.destination)
     except (OSError, subprocess.CalledProcessError) as error:
-        print(f"bundle_wheel: {error}", file=sys.stderr)
+        print(f"make_wheel: {error}", file=sys.stderr)
         return 1
     return 0
 
