@@ -9,26 +9,36 @@ PROMPT ?= Why do bonsai trees stay small? Answer in two sentences.
 export PROMPT
 # Arguments of tools/bench.py, such as suites and peers.
 BENCH ?=
+PREFIX ?= /usr/local
+# Which Python tests `make test` runs.
+MARKS ?= not full and not pip
 
 FALLBACK_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 VENV := .venv
-CONFIGURE = CMAKE_GENERATOR=Ninja cmake -S . -B $(BUILD) --log-level=WARNING $(OPTIONS)
+CONFIGURE = CMAKE_GENERATOR=Ninja cmake -S . -B $(BUILD) --log-level=WARNING
 ARM := $(BUILD)-arm
 # Between them: ternary and 1-bit weights, rotated and not, DeltaNet, and deep attention.
 ARM_CASES := hybrid-q2-legacy unrotated-q1 dense-tq1
 ARM_SANKAN := qemu-aarch64 -cpu max -L $(ARM)/root $(ARM)/sankan
 ARM_TESTS := test_project test_attention test_deltanet test_best test_tower_operations
 PYTEST = SANKAN_BUILD=$(BUILD) $(VENV)/bin/pytest -q
+# With relative paths in ccache, the builds that pip makes elsewhere find these objects.
+export CCACHE_BASEDIR := $(CURDIR)
+PYTHON_OPTIONS = -DSANKAN_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
+TEST_OPTIONS = -DSANKAN_TESTS=ON $(PYTHON_OPTIONS) -DCMAKE_C_COMPILER_LAUNCHER=ccache
+# Python cannot load a sanitized library, and nvcc's output has nothing to sanitize.
+SANITIZED_OPTIONS = -DSANKAN_SANITIZE=address,undefined -DSANKAN_PYTHON=OFF -DSANKAN_CUDA=OFF
 C_FILES = $(shell find include src tests tools -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \
 	-o -name '*.[ch]pp')
 
 .NOTPARALLEL:
-.PHONY: all run test test-native test-arm test-full test-gpu test-sanitized test-programs bench lint format clean
+.PHONY: all run install deb wheel test test-native test-arm test-pip test-full test-gpu \
+	test-sanitized test-programs bench lint format clean
 
 all:
 	@scripts/install-packages build
-	@test -f $(BUILD)/compile_commands.json -a -z '$(OPTIONS)' || $(CONFIGURE)
-	cmake --build $(BUILD) -j $(JOBS) --target sankan
+	@test -f $(BUILD)/compile_commands.json -a -z '$(OPTIONS)' || $(CONFIGURE) $(OPTIONS)
+	cmake --build $(BUILD) -j $(JOBS) --target installable
 
 run: all
 	@model='$(MODEL)'; \
@@ -39,16 +49,30 @@ run: all
 	fi; \
 	$(BUILD)/sankan run -hf "$$model" -p "$$PROMPT" </dev/null
 
-test-programs:
-	@scripts/install-packages build test
-	$(CONFIGURE) -DSANKAN_TESTS=ON
+install: all
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+deb: all
+	@scripts/install-packages deb
+	cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/deb
+	@mkdir -p dist
+	mv $(BUILD)/deb/*.deb dist/
+
+wheel: $(VENV)/requirements.txt
+	@scripts/install-packages build
+	CMAKE_ARGS='$(OPTIONS)' $(VENV)/bin/python packaging/make_wheel.py dist
+
+test-programs: $(VENV)/requirements.txt
+	@scripts/install-packages build test deb
+	$(CONFIGURE) $(TEST_OPTIONS) $(OPTIONS)
 	cmake --build $(BUILD) -j $(JOBS)
 
 test: test-native test-arm
 
-test-native: test-programs $(VENV)/requirements.txt
+# Tests spend a fifth of their time waiting, which one more worker fills.
+test-native: test-programs
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
-	$(PYTEST) -n $(JOBS) --dist loadfile -m 'not full'
+	$(PYTEST) -n $$(($(JOBS) + 1)) --dist loadfile --no-loadscope-reorder -m '$(MARKS)'
 
 # The NEON tier under emulation. Its libraries come from Debian's archive.
 test-arm: $(VENV)/requirements.txt
@@ -66,24 +90,29 @@ else
 	@echo "Skipping the emulated Arm tests, which need Debian on x86-64."
 endif
 
+test-pip: test-programs
+	$(PYTEST) -m pip
+
 test-full: test $(VENV)/requirements-full.txt
-	$(PYTEST) -m full
+	$(PYTEST) -m 'full or pip'
 
 # Every check and benchmark of the CUDA back end, on this machine's GPU.
-test-gpu: test-programs $(VENV)/requirements.txt
+test-gpu: test-programs
 	$(VENV)/bin/python tools/check_gpu.py --build $(BUILD)
 
 test-sanitized:
-	$(MAKE) test-native BUILD=$(BUILD)-sanitized OPTIONS='$(OPTIONS) -DSANKAN_SANITIZE=address,undefined'
+	$(MAKE) test-native BUILD=$(BUILD)-sanitized OPTIONS='$(OPTIONS) $(SANITIZED_OPTIONS)' \
+		MARKS='($(MARKS)) and not long'
 
 bench: all $(VENV)/requirements.txt
-	cmake --build $(BUILD) --target read_bandwidth
+	$(CONFIGURE) $(PYTHON_OPTIONS)
+	cmake --build $(BUILD) --target read_bandwidth python_package
 	$(VENV)/bin/python tools/bench.py --build $(BUILD) $(BENCH)
 
 # Homebrew keeps clang-tidy off the path.
 lint format: export PATH := $(PATH):/opt/homebrew/opt/llvm/bin:/usr/local/opt/llvm/bin
 
-lint: test-programs $(VENV)/requirements.txt
+lint: test-programs
 	@scripts/install-packages lint
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
@@ -106,4 +135,4 @@ $(VENV)/%.txt: scripts/%.txt
 	@cp $< $@
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(ARM)
+	rm -rf $(BUILD) $(BUILD)-sanitized $(ARM) dist

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,14 @@ BUILD = Path(os.environ.get("SANKAN_BUILD", ROOT / "build")).resolve()
 # A test sees a Vulkan device only where it asks for one.
 if os.environ.get("SANKAN_GPU") != "vulkan":
     os.environ["VK_ICD_FILENAMES"] = os.devnull
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Workers take whole files, so the longest go first and none is left working alone."""
+    sizes = Counter(item.path for item in items)
+    long = {item.path for item in items if item.get_closest_marker("long")}
+    items.sort(key=lambda item: (item.path not in long, -sizes[item.path], item.path))
 
 
 def _runner(program):

@@ -16,7 +16,7 @@ CASES = {case.name: case for case in cases.load(DIRECTORY)}
 TIERS = ["c", *(["avx2", "avx512"] if platform.machine() == "x86_64" else ["neon"])]
 
 
-@pytest.fixture(scope="module", params=TIERS)
+@pytest.fixture(scope="module")
 def tier(request, make_model):
     model = make_model("--shape", "tiny-dense", "--layers", 1)
     command = [BUILD / "sankan", "inspect", "-m", model, *on_cpu(request.param)]
@@ -30,7 +30,14 @@ def on_cpu(tier):
     return ["--device", "cpu", "--cpu-tier", tier]
 
 
-@pytest.mark.parametrize("name", CASES)
+def on_each_tier(names):
+    long = {("c", "hybrid-f16-identity"), ("c", "hybrid-long")}
+    pairs = [(tier, name) for tier in TIERS for name in names]
+    marked = [pytest.param(*pair, marks=pytest.mark.long if pair in long else ()) for pair in pairs]
+    return pytest.mark.parametrize(("tier", "name"), marked, indirect=["tier"], scope="module")
+
+
+@on_each_tier(CASES)
 def test_conformance(tier, name):
     command = [str(BUILD / "sankan"), *"logits -m MODEL --tokens FILE -o OUT -t 1".split()]
     command += on_cpu(tier) + (["--kv-dtype", "f32"] if tier == "c" else [])
@@ -41,7 +48,7 @@ def test_conformance(tier, name):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("name", ["hybrid-ptq1", "hybrid-f16-identity", "dense-yarn-q2-g64"])
+@on_each_tier(["hybrid-ptq1", "hybrid-f16-identity", "dense-yarn-q2-g64"])
 def test_logits_are_identical_for_any_batch_and_threads(tier, name, sankan, tmp_path):
     length = 20 if tier == "c" and name.startswith("hybrid") else 130  # plain C is slow
     tokens = (DIRECTORY / CASES[name].tokens).read_text().split()[:length]
