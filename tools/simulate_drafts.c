@@ -4,7 +4,7 @@
  * in place of the engine's pick.c: it samples as that does, and then says another token. Lookup,
  * the head, verifying, replaying and the choice of lengths are all the engine's own.
  *
- * TEXT is "copy" (the prompt again, with a token changed every 100), "chat" (the head's drafts are
+ * TEXT is "copy" (the prompt again), "edit" (the same with every 100th token changed), "chat" (the head's drafts are
  * right 11 times in 16, which makes 2.5 tokens a round of three) or "none" (few tokens in no order,
  * so that lookup keeps finding matches, and no draft is ever right). For each it prints tokens a
  * second, tokens a step, and the share of drafts kept. */
@@ -17,7 +17,8 @@
 
 enum { EDIT_INTERVAL = 100, FEW_TOKENS = 16, SHORT_PROMPT = 32, HITS = 11, TRIES = 16 };
 
-static enum { COPY, CHAT, NONE } text;
+static const char *const TEXTS[] = {"copy", "edit", "chat", "none"};
+static enum { COPY, EDIT, CHAT, NONE } text;
 static uint64_t state = 1;
 
 static size_t below(size_t n)
@@ -55,7 +56,7 @@ sankan_status sk_job_pick(const sk_job *job, sk_step *step, sk_sampler_space *sp
     size_t n_replied = job->n_tokens - job->finish.n_prompt;
     bool drafted = job->n_tokens < job->sequence->length;
     int32_t draft = drafted ? job->tokens[job->n_tokens] : SK_NO_TOKEN;
-    if (text == COPY && (n_replied + 1) % EDIT_INTERVAL)
+    if (text == COPY || (text == EDIT && (n_replied + 1) % EDIT_INTERVAL))
         *token = job->tokens[n_replied];
     else if (text == CHAT && drafted && job->drafts.from_head && is_hit())
         *token = draft;
@@ -75,9 +76,9 @@ static void check(sankan_status status)
 
 static void time_reply(sankan_engine *engine, size_t n_vocab, const char *argument)
 {
-    text = strncmp(argument, "copy", 4) == 0 ? COPY : strncmp(argument, "chat", 4) ? NONE : CHAT;
+    for (text = COPY; text < NONE && strncmp(argument, TEXTS[text], strlen(TEXTS[text])) != 0;) text++;
     size_t n_tokens = strtoul(argument + strcspn(argument, "123456789"), NULL, 10);
-    size_t n_prompt = text == COPY ? n_tokens : SHORT_PROMPT;
+    size_t n_prompt = text <= EDIT ? n_tokens : SHORT_PROMPT;
     int32_t *prompt = calloc(n_prompt + 1, sizeof *prompt);
     if (!prompt) check(sk_out_of_memory(&error));
     for (size_t i = 0; i < n_prompt; i++) prompt[i] = any_token(n_vocab);

@@ -46,19 +46,19 @@ static double relative(const sk_step_costs *costs, size_t n_drafts)
                 1 + LEAST_ROW_COST * (double)n_drafts);
 }
 
-/* In plain steps: on the line between the sizes that are known, or on from the last of them. */
+/* In plain steps. Rows are nearly free while a step waits for memory, so between known sizes the
+ * hope is for a curve that rises late. */
 static double verifying_cost(const sk_step_costs *costs, size_t n_drafts)
 {
     size_t below = n_drafts, above = n_drafts;
     while (!is_known(costs, below)) below--;
     while (above <= SK_MAX_DRAFTS && !is_known(costs, above)) above++;
-    double base = relative(costs, below), slope = HOPED_ROW_COST;
+    double base = relative(costs, below), further = (double)(n_drafts - below);
     if (above == below) return base;
-    if (above <= SK_MAX_DRAFTS)
-        slope = (relative(costs, above) - base) / (double)(above - below);
-    else if (below)
-        slope = (base - 1) / (double)below / 2;
-    return base + slope * (double)(n_drafts - below);
+    if (above > SK_MAX_DRAFTS)
+        return base + further * (below ? (base - 1) / (double)below / 2 : HOPED_ROW_COST);
+    double share = further / (double)(above - below);
+    return base + (relative(costs, above) - base) * pow(share, 4);
 }
 
 /* The chance that the offer's next draft is kept. */

@@ -9,11 +9,11 @@
 
 enum {
     LONG_MATCH = 12,
-    HEAD_MEMORY = 16,       /* guesses */
+    HEAD_MEMORY = 16, /* guesses */
     MOST_PROBE_DOUBLINGS = 6,
-    RECENT_TOKENS = 32,     /* that say which output matrix the head needs */
+    RECENT_TOKENS = 32, /* that say which output matrix the head needs */
     MOST_RARE_TOKENS = 1,
-    GUESS_CANDIDATES = 20,
+    LEAST_CANDIDATES = 20,
 };
 
 static const double FREE[SK_MAX_DRAFTS + 1];
@@ -160,18 +160,21 @@ static bool run_head(sk_drafter *drafter, size_t n_offers, size_t depth)
     sk_draft_input inputs[SK_MAX_DRAFTS];
     sk_job *jobs[SK_MAX_DRAFTS];
     size_t n_vocab = drafter->space->n_vocab;
-    sk_draft_step step = {inputs, .depth = depth, .pass = SK_PASS_DRAFT_COMMON};
+    sk_draft_step step = {inputs, .depth = depth, .pass = SK_PASS_DRAFT_COMMON,
+                          .n_candidates = LEAST_CANDIDATES};
     for (size_t i = 0; i < n_offers; i++) {
         sk_job *job = drafter->jobs[i];
         if (job->drafts.count != depth || drafter->offers[i].n_chosen <= depth) continue;
         sk_sequence *sequence = job->sequence;
         sk_cache_reserve(drafter->cache, sequence, sequence->length + depth);
         jobs[step.n_inputs] = job;
-        inputs[step.n_inputs++] = (sk_draft_input){
-            sequence->slot, sequence->length, sequence->pages, job->tokens[job->n_tokens + depth - 1]};
+        inputs[step.n_inputs++] =
+            (sk_draft_input){sequence->slot, sequence->length, sequence->pages,
+                             job->tokens[job->n_tokens + depth - 1]};
         if (needs_rare_tokens(job, n_vocab)) step.pass = SK_PASS_DRAFT;
+        step.n_candidates = sk_max(step.n_candidates, sk_sampler_n_candidates(&job->sampler));
     }
-    step.n_candidates = sk_min(GUESS_CANDIDATES, n_vocab);
+    step.n_candidates = sk_min(step.n_candidates, n_vocab);
     /* A fault here is left for the step, which will meet it too and knows whom to tell. */
     if (!step.n_inputs || sk_model_draft(drafter->cache->model, &step, drafter->candidates, NULL))
         return false;

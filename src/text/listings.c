@@ -7,62 +7,72 @@
 
 enum { MAX_DIGITS = 9, LEAST_LINES = 2 };
 
-/* Those with a space come first, and so win when every line has it. */
-static const char *const SEPARATORS[] = {"\t", "→", ": ", "| ", ":", "|"};
+static const struct separator {
+    const char *text;
+    bool may_be_spaced;
+} SEPARATORS[] = {{"\t", false}, {"→", false}, {":", true}, {"|", true}};
 
 typedef struct {
     const char *start, *end; /* the end is past its line feed */
+    const struct separator *separator;
+    size_t number;
 } line;
 
+static const char *skip_spaces(const char *at, const char *end)
+{
+    while (at < end && *at == ' ') at++;
+    return at;
+}
+
+/* If it has a number and a separator, it starts after them. */
 static line line_at(const char *start, const char *limit)
 {
     const char *feed = memchr(start, '\n', (size_t)(limit - start));
-    return (line){start, feed ? feed + 1 : limit};
-}
-
-/* Moves the line's start past its number and separator, if it has them. */
-static bool take_number(line *l, const char *separator, size_t *number)
-{
-    const char *at = l->start;
-    while (at < l->end && *at == ' ') at++;
-    if (at < l->end && *at == 'L') at++;
+    line l = {start, .end = feed ? feed + 1 : limit};
+    const char *at = skip_spaces(start, l.end);
+    if (at < l.end && *at == 'L') at++;
     const char *digits = at;
-    for (*number = 0; at < l->end && at - digits < MAX_DIGITS && *at >= '0' && *at <= '9'; at++)
-        *number = *number * 10 + (size_t)(*at - '0');
-    if (at == digits) return false;
-    for (; *separator && at < l->end && *at == *separator; at++) separator++;
-    bool trimmed = *separator == ' ' && (at == l->end || *at == '\n' || *at == '\r');
-    l->start = at;
-    return !*separator || trimmed;
+    for (; at < l.end && at - digits < MAX_DIGITS && *at >= '0' && *at <= '9'; at++)
+        l.number = l.number * 10 + (size_t)(*at - '0');
+    for (size_t i = 0; at > digits && i < SK_COUNT(SEPARATORS); i++) {
+        size_t size = strlen(SEPARATORS[i].text);
+        if (size > (size_t)(l.end - at) || memcmp(at, SEPARATORS[i].text, size) != 0) continue;
+        l.separator = &SEPARATORS[i];
+        l.start = at + size;
+    }
+    return l;
 }
 
-/* Counts the numbered lines from `*at` on and steps past them, copying them if there is a `to`. */
-static size_t take_run(const char **at, const char *limit, const char *separator, sk_buffer *to)
+typedef struct {
+    size_t n_lines;
+    bool spaced; /* the first space after each separator belongs to it */
+} listing;
+
+/* Text is indented by even amounts, so an odd least indent has the separator's space in it. */
+static listing measure(line first, const char *limit)
 {
-    size_t n = 0;
-    for (size_t number, last = 0; *at < limit; n++, last = number) {
-        line l = line_at(*at, limit);
-        if (!take_number(&l, separator, &number) || (n && number != last + 1)) break;
-        if (to) sk_buffer_append(to, l.start, (size_t)(l.end - l.start));
-        *at = l.end;
+    size_t n = 0, least_indent = SIZE_MAX;
+    for (line l = first; l.separator == first.separator && l.number == first.number + n;
+         l = line_at(l.end, limit), n++) {
+        const char *text = skip_spaces(l.start, l.end);
+        if (text < l.end && *text != '\r' && *text != '\n')
+            least_indent = sk_min(least_indent, (size_t)(text - l.start));
     }
-    return n;
+    return (listing){n, first.separator->may_be_spaced && least_indent % 2};
 }
 
 static void copy_listings(const char *at, const char *limit, sk_buffer *to)
 {
     while (at < limit) {
-        const char *best = NULL;
-        size_t most = LEAST_LINES - 1;
-        for (size_t i = 0; i < SK_COUNT(SEPARATORS); i++) {
-            size_t n = take_run(&(const char *){at}, limit, SEPARATORS[i], NULL);
-            if (n > most) best = SEPARATORS[i];
-            most = sk_max(most, n);
+        line l = line_at(at, limit);
+        listing found = l.separator ? measure(l, limit) : (listing){0};
+        at = l.end;
+        for (size_t i = 0; found.n_lines >= LEAST_LINES && i < found.n_lines; i++) {
+            l.start += found.spaced && l.start < l.end && *l.start == ' ';
+            sk_buffer_append(to, l.start, (size_t)(l.end - l.start));
+            at = l.end;
+            l = line_at(at, limit);
         }
-        if (best)
-            take_run(&at, limit, best, to);
-        else
-            at = line_at(at, limit).end;
     }
 }
 
