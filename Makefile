@@ -106,7 +106,7 @@ test-sanitized:
 
 bench: all $(VENV)/requirements.txt
 	$(CONFIGURE) $(PYTHON_OPTIONS)
-	cmake --build $(BUILD) --target read_bandwidth python_package
+	cmake --build $(BUILD) --target read_bandwidth simulate_drafts python_package
 	$(VENV)/bin/python tools/bench.py --build $(BUILD) $(BENCH)
 
 # Homebrew keeps clang-tidy off the path.

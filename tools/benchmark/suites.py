@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from .binding import time_decoding
-from .programs import Model, Peer, Setup, Test
+from .drafting import answer, simulate, tasks
+from .programs import BenchError, Model, Peer, Setup, Test
 from .serving import ROOT, serving, time_cached_turn
 from .towers import time_tower, time_transformers
 
@@ -70,6 +71,36 @@ def prefill_27b(bench: Bench) -> Iterator[Figure]:
 
 def decode_27b(bench: Bench) -> Iterator[Figure]:
     yield from steps(bench, LARGE, 8)
+
+
+def drafted(bench: Bench, label: str, head: str | None, text: str, target: float | None) -> Figure:
+    plain = simulate(bench.setup, LARGE, "off", None, "none:32")
+    ours = simulate(bench.setup, LARGE, "auto", head, text)
+    return Figure(f"27b, {label}: {ours}", "--spec off", ours.rate, plain.rate, "tokens/s", target)
+
+
+def copying_27b(bench: Bench) -> Iterator[Figure]:
+    yield drafted(bench, "copying", None, "copy:512", 4)
+    yield drafted(bench, "copying with 1% changed", None, "edit:512", 4)
+
+
+def head_27b(bench: Bench) -> Iterator[Figure]:
+    yield drafted(bench, "Q4_0 head", "Q4_0", "chat:192", 1.6)
+    yield (figure := drafted(bench, "Q8_0 head", "Q8_0", "chat:192", 1.6))
+    for peer in bench.peers:
+        (theirs,) = peer.time(bench.setup, LARGE, [Test(steps=8)]).values()
+        yield Figure(
+            "27b, Q8_0 head", f"{peer.name}, undrafted", figure.ours, theirs, "tokens/s", 2
+        )
+    yield drafted(bench, "head and lookup always wrong", "Q8_0", "none:128", 0.97)
+
+
+def lookup(bench: Bench) -> Iterator[Figure]:
+    for label, prompt in tasks():
+        (text, plain), (same, ours) = (answer(bench.setup, prompt, x) for x in ("off", "auto"))
+        if same != text:
+            raise BenchError(f"drafting changed the reply: {label}")
+        yield Figure(f"SmolLM2, {label}: {ours}", "--spec off", ours.rate, plain.rate, "tokens/s")
 
 
 def depth_27b(bench: Bench) -> Iterator[Figure]:
@@ -169,6 +200,8 @@ def binding(bench: Bench, model: Model, n_steps: int) -> Iterator[Figure]:
 SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "27b-prefill": prefill_27b,
     "27b-decode": decode_27b,
+    "27b-copying": copying_27b,
+    "27b-head": head_27b,
     "27b-depth": depth_27b,
     "27b-start": start_27b,
     "27b-memory": memory_27b,
@@ -182,4 +215,5 @@ SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "serve": serve,
     "serve-cached": serve_cached,
     "tower": tower,
+    "lookup": lookup,
 }
