@@ -8,6 +8,7 @@ project(sankan
 option(SANKAN_TESTS "Build the unit tests" OFF)
 option(SANKAN_PYTHON "Gather the Python package; needs an interpreter with cffi" OFF)
 option(SANKAN_WERROR "Treat warnings as errors" OFF)
+option(SANKAN_FUZZ "Build the libFuzzer programs; needs Clang" OFF)
 set(SANKAN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -29,6 +30,9 @@ endif()
 if(SANKAN_SANITIZE)
   add_compile_options(-fsanitize=${SANKAN_SANITIZE} -fno-sanitize-recover=all -g -O1)
   add_link_options(-fsanitize=${SANKAN_SANITIZE})
+endif()
+if(SANKAN_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 find_package(Threads REQUIRED)
@@ -58,6 +62,10 @@ endif()
 
 if(SANKAN_PYTHON)
   add_subdirectory(python)
+endif()
+
+if(SANKAN_TESTS OR SANKAN_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()
 
 if(SANKAN_TESTS)

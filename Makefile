@@ -9,6 +9,8 @@ PROMPT ?= Why do bonsai trees stay small? Answer in two sentences.
 export PROMPT
 # Arguments of tools/bench.py, such as suites and peers.
 BENCH ?=
+# Arguments of tests/fuzzing.py, such as jobs.
+FUZZ ?= --seconds 600
 PREFIX ?= /usr/local
 # Which Python tests `make test` runs.
 MARKS ?= not full and not pip
@@ -33,7 +35,7 @@ C_FILES = $(shell find include src tests tools -name '*.[ch]' -o -name '*.cu' -o
 
 .NOTPARALLEL:
 .PHONY: all run install deb wheel test test-native test-arm test-pip test-full test-gpu \
-	test-sanitized test-programs bench lint format clean
+	test-sanitized test-fuzz test-programs fuzz bench lint format clean
 
 all:
 	@scripts/install-packages build
@@ -104,6 +106,16 @@ test-sanitized:
 	$(MAKE) test-native BUILD=$(BUILD)-sanitized OPTIONS='$(OPTIONS) $(SANITIZED_OPTIONS)' \
 		MARKS='($(MARKS)) and not long'
 
+test-fuzz:
+	$(MAKE) fuzz FUZZ=
+
+fuzz: $(VENV)/requirements.txt
+	@scripts/install-packages build fuzz
+	CMAKE_GENERATOR=Ninja cmake -S . -B $(BUILD)-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang \
+		$(SANITIZED_OPTIONS) -DSANKAN_VULKAN=OFF -DSANKAN_FUZZ=ON $(OPTIONS)
+	cmake --build $(BUILD)-fuzz -j $(JOBS) --target fuzzers
+	PYTHONPATH=tools $(VENV)/bin/python tests/fuzzing.py --build $(BUILD)-fuzz --jobs $(JOBS) $(FUZZ)
+
 bench: all $(VENV)/requirements.txt
 	$(CONFIGURE) $(PYTHON_OPTIONS)
 	cmake --build $(BUILD) --target read_bandwidth simulate_drafts python_package
@@ -135,4 +147,4 @@ $(VENV)/%.txt: scripts/%.txt
 	@cp $< $@
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(ARM) dist
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-fuzz $(ARM) dist

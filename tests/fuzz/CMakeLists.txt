@@ -1,0 +1,25 @@
+# Each file is one libFuzzer program; tests/fuzzing.py makes their seeds and runs them. Other builds
+# only compile them, for the warnings and for clang-tidy.
+add_custom_target(fuzzers)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  if(SANKAN_FUZZ)
+    add_executable(fuzz_${name} ${source})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${source})
+  endif()
+  target_include_directories(fuzz_${name} PRIVATE ..)
+  target_link_libraries(fuzz_${name} PRIVATE sankan_core)
+  add_dependencies(fuzzers fuzz_${name})
+endforeach()
+target_link_libraries(fuzz_request PRIVATE sankan_server)
+
+# The CPU's kernels parse nothing, and instrumenting them would take most of the build's time.
+if(SANKAN_FUZZ)
+  get_directory_property(kernels DIRECTORY ${PROJECT_SOURCE_DIR}/src/backend/cpu BUILDSYSTEM_TARGETS)
+  foreach(target ${kernels})
+    target_compile_options(${target} PRIVATE -fno-sanitize=all -g0)
+  endforeach()
+endif()

@@ -1,0 +1,53 @@
+/* The reply parser. The first byte says how the reply starts and ends. After it, a byte is its own
+ * token, except that the first few stand for the special tokens. */
+#include <utf8proc.h>
+
+#include "drivers/chat_vocabulary.h"
+#include "fuzz.h"
+#include "text/reply.h"
+
+static sk_tokenizer *tokenizer;
+static json_object *tools;
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+    (void)argc, (void)argv;
+    static chat_vocabulary chat;
+    init_chat_vocabulary(&chat);
+    REQUIRE(!sk_tokenizer_create(&tokenizer, &chat.vocabulary, NULL));
+    REQUIRE(!sk_json_read_file(&tools, "tools.json", NULL));
+    return 0;
+}
+
+static void check_event(void *context, const sk_reply_event *event)
+{
+    REQUIRE(!event->size || utf8proc_decompose((const uint8_t *)event->text, (ptrdiff_t)event->size,
+                                               NULL, 0, 0) >= 0);
+    sk_buffer *arguments = context;
+    if (event->kind == SK_REPLY_CALL_START) sk_buffer_truncate(arguments, 0);
+    if (event->kind == SK_REPLY_CALL_ARGUMENTS)
+        sk_buffer_append(arguments, event->text, event->size);
+    if (event->kind == SK_REPLY_CALL_END) REQUIRE(arguments->size >= 2 && *arguments->data == '{');
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (!size) return 0;
+    static const char *const stops[] = {"STOP", "\xc3\xa9\xc3\xa9", "STAY"};
+    sk_buffer arguments = {0};
+    sk_reply_options options = {.start = (sk_reply_start)((*data & 7) % (SK_START_MID_TEXT + 1)),
+                                .tools = *data & 8 ? NULL : tools,
+                                .stops = stops,
+                                .n_stops = SK_COUNT(stops),
+                                .verbatim = *data & 16,
+                                .on_event = check_event,
+                                .context = &arguments};
+    sk_reply *reply;
+    REQUIRE(!sk_reply_create(&reply, tokenizer, &options, NULL));
+    for (size_t i = 1; i < size; i++)
+        REQUIRE(!sk_reply_feed(reply, data[i] + (data[i] < N_SPECIALS ? 256 : 0), NULL));
+    REQUIRE(!sk_reply_finish(reply, *data & 32, NULL));
+    sk_reply_destroy(reply);
+    sk_buffer_free(&arguments);
+    return 0;
+}
