@@ -1,9 +1,11 @@
 /* What the fuzzers share. Each runs in a folder of its own, where it finds `model`. */
 #pragma once
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "engine/open_model.h"
 
@@ -50,8 +52,12 @@ static inline sankan_engine *load_engine(sankan_model *model)
     return engine;
 }
 
-static inline void write_file(const char *path, const void *data, size_t size)
+/* Writes the input, then `rest`, to the file `damaged`. In place, since some file systems take a
+ * file that is emptied and written again straight to the disk. */
+static inline void write_damaged(const void *data, size_t size, const void *rest, size_t rest_size)
 {
-    FILE *file = fopen(path, "wb");
-    REQUIRE(file && fwrite(data, 1, size, file) == size && !fclose(file));
+    int file = open("damaged", O_WRONLY | O_CREAT, 0600);
+    REQUIRE(file >= 0 && write(file, data, size) == (ssize_t)size);
+    REQUIRE(write(file, rest, rest_size) == (ssize_t)rest_size);
+    REQUIRE(!ftruncate(file, (off_t)(size + rest_size)) && !close(file));
 }

@@ -34,10 +34,7 @@ static void use(sankan_model *model, size_t choice)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     /* Now and then the file is cut short. */
-    size_t n_kept = size % 61 == 60 ? rest.size / 2 : rest.size;
-    FILE *file = fopen("damaged", "wb");
-    REQUIRE(file && fwrite(data, 1, size, file) == size);
-    REQUIRE(fwrite(weights, 1, n_kept, file) == n_kept && !fclose(file));
+    write_damaged(data, size, weights, size % 61 == 60 ? rest.size / 2 : rest.size);
 
     sankan_error err = {""};
     sankan_model *model;

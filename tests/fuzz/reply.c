@@ -19,35 +19,43 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     return 0;
 }
 
+typedef struct {
+    sk_buffer arguments;
+    bool only_tags; /* the JSON syntax's arguments are passed on as they are written */
+} checker;
+
 static void check_event(void *context, const sk_reply_event *event)
 {
-    REQUIRE(!event->size || utf8proc_decompose((const uint8_t *)event->text, (ptrdiff_t)event->size,
-                                               NULL, 0, 0) >= 0);
-    sk_buffer *arguments = context;
-    if (event->kind == SK_REPLY_CALL_START) sk_buffer_truncate(arguments, 0);
-    if (event->kind == SK_REPLY_CALL_ARGUMENTS)
-        sk_buffer_append(arguments, event->text, event->size);
-    if (event->kind == SK_REPLY_CALL_END) REQUIRE(arguments->size >= 2 && *arguments->data == '{');
+    checker *c = context;
+    const uint8_t *text = (const uint8_t *)event->text;
+    REQUIRE(!event->size || utf8proc_decompose(text, (ptrdiff_t)event->size, NULL, 0, 0) >= 0);
+    if (event->kind == SK_REPLY_CALL_START) sk_buffer_truncate(&c->arguments, 0);
+    if (event->kind == SK_REPLY_CALL_ARGUMENTS) sk_buffer_append(&c->arguments, text, event->size);
+    if (event->kind != SK_REPLY_CALL_END || !c->only_tags) return;
+    json_object *object;
+    REQUIRE(!sk_json_parse(&object, c->arguments.data, c->arguments.size, "arguments", NULL));
+    REQUIRE(json_object_is_type(object, json_type_object));
+    json_object_put(object);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!size) return 0;
     static const char *const stops[] = {"STOP", "\xc3\xa9\xc3\xa9", "STAY"};
-    sk_buffer arguments = {0};
+    checker c = {.only_tags = !memmem(data, size, "\"name\"", 6)};
     sk_reply_options options = {.start = (sk_reply_start)((*data & 7) % (SK_START_MID_TEXT + 1)),
                                 .tools = *data & 8 ? NULL : tools,
                                 .stops = stops,
                                 .n_stops = SK_COUNT(stops),
                                 .verbatim = *data & 16,
                                 .on_event = check_event,
-                                .context = &arguments};
+                                .context = &c};
     sk_reply *reply;
     REQUIRE(!sk_reply_create(&reply, tokenizer, &options, NULL));
     for (size_t i = 1; i < size; i++)
         REQUIRE(!sk_reply_feed(reply, data[i] + (data[i] < N_SPECIALS ? 256 : 0), NULL));
     REQUIRE(!sk_reply_finish(reply, *data & 32, NULL));
     sk_reply_destroy(reply);
-    sk_buffer_free(&arguments);
+    sk_buffer_free(&c.arguments);
     return 0;
 }

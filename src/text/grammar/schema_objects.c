@@ -195,7 +195,8 @@ static void push_in_any_order(sk_terms *t, const named_member *members, size_t n
 {
     sk_term entries = SK_EMPTY;
     for (size_t i = 0; i < n; i++) entries = sk_list(t, members[i].entry, entries);
-    for (const named_member *m = members; m < members + n; m++) {
+    for (size_t i = 0; i < n; i++) {
+        const named_member *m = &members[i];
         sk_term taken = sk_list(t, m->entry, SK_EMPTY);
         sk_term others = sk_shuffled(t, entries, taken, n_required - m->required);
         sk_push(t, SK_SEQUENCE(t, m->member, others, rest));
