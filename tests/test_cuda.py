@@ -41,6 +41,7 @@ def test_kernel_harness(driver, harness):
         slow("hybrid-f16-identity", "--decode -b 24 --kv-dtype f16", 750),
     ],
 )
+@pytest.mark.long
 def test_conformance(case, options, architecture):
     check_conformance(case, f"--device cuda {options}", environment("cuda", architecture))
 

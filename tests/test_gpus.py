@@ -77,6 +77,7 @@ def test_layers_past_the_limit_run_on_the_cpu(sankan, kind, small, tmp_path):
     assert 0 < np.linalg.norm(actual - expected) < 0.05 * np.linalg.norm(expected)
 
 
+@pytest.mark.long
 def test_a_reply_does_not_depend_on_whether_candidates_or_logits_are_read(sankan, kind, small):
     greedy = ["run", "-m", small, "--raw", "-p", "the", "-n", 8, "--temp", 0, "--device", kind]
     # So faint a penalty changes no choice, but one that raises logits needs all of them.

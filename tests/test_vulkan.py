@@ -51,6 +51,7 @@ def test_attention_harness(driver):
         slow("hybrid-f16-identity", "--decode -b 24 --kv-dtype f16"),
     ],
 )
+@pytest.mark.long
 def test_conformance(case, options):
     check_conformance(case, f"--device vulkan {options}", environment("vulkan"))
 
