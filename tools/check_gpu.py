@@ -1,13 +1,15 @@
 #!/usr/bin/env python3
-"""Runs every check and benchmark of the CUDA back end on this machine's GPU.
+"""Runs every check and benchmark of a GPU back end on this machine's GPU.
 
-It needs a build with tests, nvcc, numpy, pytest and pytest-xdist, and 7 GB of temporary space.
+It needs a build with tests, numpy, pytest and pytest-xdist, and 7 GB of temporary space. With
+nvcc it also measures the bandwidth of an NVIDIA card.
 Exit status: 0 when every check passes, else 1. Speeds are reported, never judged.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -29,13 +31,13 @@ def output_of(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def run_checks(build: Path, model: Path) -> bool:
-    settings = {"SANKAN_GPU": "1", "SANKAN_BUILD": str(build), "SANKAN_27B": str(model)}
+def run_checks(build: Path, model: Path, device: str) -> bool:
+    settings = {"SANKAN_GPU": device, "SANKAN_BUILD": str(build), "SANKAN_27B": str(model)}
     jobs = str(min(os.cpu_count() or 1, 8))
     pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-n", jobs]
     commands: list[list[str | Path]] = [
-        [*pytest, ROOT / "tests/test_cuda.py"],
-        [build / "sankan", "check", "-m", model, "--device", "cuda"],
+        [*pytest, ROOT / "tests/test_gpus.py", ROOT / f"tests/test_{device}.py"],
+        [build / "sankan", "check", "-m", model, "--device", device],
     ]
     statuses = [subprocess.call(command, env=os.environ | settings) for command in commands]
     return not any(statuses)
@@ -50,31 +52,28 @@ def report(row: dict[str, float], rates: list[float], token_bytes: float, bandwi
         moved = row["weights_bytes"] + row["n_streams"] * (
             STATE_BYTES + row["n_depth"] * token_bytes
         )
-        step = f"{1e3 * tokens / rate:.2f} | {moved * rate / tokens / bandwidth:.0%} |"
+        share = f"{moved * rate / tokens / bandwidth:.0%}" if bandwidth else ""
+        step = f"{1e3 * tokens / rate:.2f} | {share} |"
     return f"{work} | {row['n_depth']} | {rate:.0f} ({min(rates):.0f}-{max(rates):.0f}) | {step}"
 
 
-def run_benchmarks(sankan: Path, model: Path, scratch: Path) -> None:
+def read_bandwidth(scratch: Path) -> float:
+    """In bytes a second, or 0 where it cannot be measured."""
+    if not shutil.which("nvcc"):
+        return 0
     probe = scratch / "gpu_bandwidth"
     output_of("nvcc", "-arch=native", "-o", probe, ROOT / "tools/gpu_bandwidth.cu")
-    bandwidth = float(output_of(probe)) * 1e9
-    print(f"Read bandwidth: {bandwidth / 1e9:.0f} GB/s\n")
+    bandwidth = float(output_of(probe))
+    print(f"Read bandwidth: {bandwidth:.0f} GB/s\n")
+    return bandwidth * 1e9
+
+
+def run_benchmarks(sankan: Path, model: Path, device: str, bandwidth: float) -> None:
+    command = [str(sankan), "bench", "-m", str(model), "--device", device, "-o", "json", "-r", "5"]
     print("| Device | Cache | Work | Depth | Tokens/s | Step, ms | Of bandwidth |")
     print("|---" * 7 + "|")
     for layout in ([], ["--gpu-compact"]):
         for options in BENCHMARKS:
-            command: list[str | Path] = [
-                sankan,
-                "bench",
-                "-m",
-                model,
-                "--device",
-                "cuda",
-                "-o",
-                "json",
-                "-r",
-                "5",
-            ]
             done = subprocess.run(
                 [*command, *layout, *options.split()], capture_output=True, text=True, check=False
             )
@@ -90,14 +89,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--model", type=Path, help="a 27B file (default: generate one)")
+    parser.add_argument("--device", choices=["cuda", "vulkan"], default="cuda")
     args = parser.parse_args()
     build = args.build.resolve()
     with tempfile.TemporaryDirectory() as folder:
         model = args.model or Path(folder) / "27b.gguf"
         if not args.model:
             output_of(sys.executable, ROOT / "tools/make_model.py", model, "--shape", "27b")
-        passed = run_checks(build, model)
-        run_benchmarks(build / "sankan", model, Path(folder))
+        passed = run_checks(build, model, args.device)
+        run_benchmarks(build / "sankan", model, args.device, read_bandwidth(Path(folder)))
     print("All checks passed." if passed else "Some checks FAILED.")
     return 0 if passed else 1
 

@@ -72,7 +72,7 @@ void add_span_of_stage(Sums places, uint span)
 {
     Sums sums[BANDS * COLUMNS];
     UNROLL for (uint i = 0; i < BANDS * COLUMNS; i++) sums[i] = Sums(0);
-    UNROLL for (uint step = 0; step < SPAN_PIECES * PIECE_VALUES / K; step++) {
+    ROLLED for (uint step = 0; step < SPAN_PIECES * PIECE_VALUES / K; step++) {
         uint at = 2 * span * SPAN_PIECES + 2 * step * K / PIECE_VALUES;
         Inputs x[COLUMNS];
         UNROLL for (uint column = 0; column < COLUMNS; column++)

@@ -61,7 +61,9 @@ vec4 weighted(Quads row, uint i)
 
 void main()
 {
-    uint token = gather != 0 ? Words(gather).at[gl_WorkGroupID.y] : gl_WorkGroupID.y;
+    /* Lavapipe 26 makes a load that all threads share even where it is not asked for. */
+    uint listed = Words(gather != 0 ? gather : source).at[gl_WorkGroupID.y];
+    uint token = gather != 0 ? listed : gl_WorkGroupID.y;
     Quads row = Quads(source + 4 * token * width);
     float factor = 1, top = 0;
     if (norm != 0) {
