@@ -68,8 +68,8 @@ bool sankan_is_hub_name(const char *name);
 
 typedef struct sankan_model sankan_model;
 
-/* `path` is a GGUF file or a Hugging Face folder. `chat_template` is Jinja text to use in place of
- * the model's own, or NULL. No weights are read. */
+/* `path` is a GGUF or .ninfer file, or a Hugging Face or MLX folder. `chat_template` is Jinja text
+ * to use in place of the model's own, or NULL. No weights are read. */
 sankan_status sankan_model_open(sankan_model **model, const char *path, const char *chat_template,
                                 sankan_error *err);
 void sankan_model_close(sankan_model *model);
@@ -148,6 +148,27 @@ const char *sankan_token_bytes(const sankan_model *model, int32_t token, size_t 
 /* Renders a Jinja template with the members of a JSON object. `*text` is for sankan_free. */
 sankan_status sankan_render_template(const char *source, const char *variables, char **text,
                                      size_t *size, sankan_error *err);
+
+/* ---- Converting ---- */
+
+/* Zero or NULL means "choose". */
+typedef struct {
+    const char *type;   /* of the ternary matrices, such as "PTQ1_0"; see docs/convert.md */
+    const char *mtp;    /* a file with an MTP head to attach, in place of the model's own */
+    const char *mmproj; /* a vision tower to take, in place of the one in or beside the model */
+    bool no_mmproj;     /* leave the tower out */
+    size_t n_threads;
+    sankan_progress *progress; /* the total is 0 until it is known */
+    void *context;
+} sankan_convert_options;
+
+/* Writes the model at `input` to `output`: a .gguf file, a .ninfer file, or else a new folder for
+ * an MLX pack. What would change a ternary code or scale gives SANKAN_E_UNSUPPORTED. A failure
+ * leaves `output` as it was. `*notes`, for sankan_free, has a line for each thing that was rounded,
+ * left out, or kept in a further file. `options` and `notes` may be NULL. */
+sankan_status sankan_convert(const char *input, const char *output,
+                             const sankan_convert_options *options, char **notes,
+                             sankan_error *err);
 
 /* ---- Engines ---- */
 

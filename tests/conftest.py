@@ -13,6 +13,8 @@ from engine_models import DENSE, HYBRID
 from synth.tower import write_tower
 from tiny_towers import SHAPES
 
+pytest_plugins = ["container_fixtures"]
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SANKAN_BUILD", ROOT / "build")).resolve()
 

@@ -10,18 +10,18 @@ TEXT = "It's 1234567 cafe\u0301s, IT'S नमस्ते!\r\n\n  \tthe  end\x00
 _FRAME = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?%s|%s| ?%s+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
-_PATTERNS = {
+PATTERNS = {
     "qwen35": _FRAME % (r"[\p{L}\p{M}]+", r"\p{N}", r"[^\s\p{L}\p{M}\p{N}]"),
     "qwen2": _FRAME % (r"\p{L}+", r"\p{N}", r"[^\s\p{L}\p{N}]"),
     "llama-bpe": _FRAME % (r"\p{L}+", r"\p{N}{1,3}", r"[^\s\p{L}\p{N}]"),
 }
-PRE_TOKENIZERS = [*_PATTERNS, "smollm", "gpt-2"]
+PRE_TOKENIZERS = [*PATTERNS, "smollm", "gpt-2"]
 
 
 def _pre_tokenizer(name):
-    last = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=name not in _PATTERNS)
-    if name in _PATTERNS:
-        split = pre_tokenizers.Split(Regex(_PATTERNS[name]), "isolated")
+    last = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=name not in PATTERNS)
+    if name in PATTERNS:
+        split = pre_tokenizers.Split(Regex(PATTERNS[name]), "isolated")
         return pre_tokenizers.Sequence([split, last])
     digits = pre_tokenizers.Digits(individual_digits=True)
     return pre_tokenizers.Sequence([digits, last]) if name == "smollm" else last

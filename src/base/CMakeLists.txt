@@ -12,6 +12,7 @@ target_sources(sankan_core PRIVATE
   pool.c
   random.c
   shared_library.c
+  staging.c
   turns.c
 )
 sankan_link_packages(sankan_core json-c hwloc)

@@ -112,10 +112,10 @@ bool sk_disk_try_lock(FILE *file)
     return !flock(fileno(file), LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK;
 }
 
-uint64_t sk_disk_space(FILE *file)
+uint64_t sk_disk_space(int descriptor)
 {
     struct statvfs disk;
-    if (fstatvfs(fileno(file), &disk) || !disk.f_blocks) return UINT64_MAX;
+    if (fstatvfs(descriptor, &disk) || !disk.f_blocks) return UINT64_MAX;
     return (uint64_t)disk.f_bavail * disk.f_frsize;
 }
 

@@ -44,8 +44,8 @@ sankan_status sk_disk_link(const char *path, const char *target, sankan_error *e
 /* Takes an exclusive lock, held until the file is closed. False while another holds it. */
 bool sk_disk_try_lock(FILE *file);
 
-/* Bytes free on the disk that holds `file`. */
-uint64_t sk_disk_space(FILE *file);
+/* Bytes free on the disk that holds an open file. */
+uint64_t sk_disk_space(int descriptor);
 
 /* Calls `visit` with the relative path of every regular file, or link to one, below `folder`.
  * What cannot be read is left out. */

@@ -6,6 +6,7 @@ add_library(sankan_cli OBJECT
   check.c
   commands.c
   completions.c
+  convert.c
   editor.c
   input.c
   inspect.c

@@ -59,7 +59,7 @@ typedef struct {
     cli_biases biases;
     cli_serving serving;
 
-    const char *input_path, *output;
+    const char *input_path, *output, *type;
     bool json, decode, no_bos, no_specials, chat, no_warm_up;
     cli_numbers prompt_sizes, step_counts, depths, row_counts, stream_counts;
     size_t n_repeats, window, stride, n_windows;
@@ -104,6 +104,7 @@ typedef enum {
     CLI_SERVE = 1 << 9,
     CLI_COMPLETIONS = 1 << 10,
     CLI_MANUAL = 1 << 11,
+    CLI_CONVERT = 1 << 12,
 } cli_command_id;
 
 /* The others neither fetch nor look for an mmproj file. */
@@ -119,6 +120,7 @@ typedef struct {
 int cli_run(cli_session *session);
 int cli_serve(cli_session *session);
 int cli_pull(cli_session *session);
+int cli_convert(cli_session *session);
 int cli_inspect(cli_session *session);
 int cli_check(cli_session *session);
 int cli_bench(cli_session *session);

@@ -7,6 +7,8 @@ const cli_command CLI_COMMANDS[] = {
     {"serve", CLI_SERVE, cli_serve, MODEL " [--port N]",
      "Serve the OpenAI, Anthropic and llama-server APIs"},
     {"pull", CLI_PULL, cli_pull, "REPO[:TAG]", "Download a model, and print its path"},
+    {"convert", CLI_CONVERT, cli_convert, "MODEL (OUT.gguf | OUT.ninfer | FOLDER) [--type TYPE]",
+     "Rewrite a model in another packing or container"},
     {"inspect", CLI_INSPECT, cli_inspect, "[" MODEL "] [--json]",
      "List the devices; describe a model and the memory it needs"},
     {"check", CLI_CHECK, cli_check, MODEL,

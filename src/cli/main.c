@@ -20,7 +20,7 @@ static int run_command(const cli_command *command, int n_arguments, char **argum
         cli_print_help(command);
         return 0;
     }
-    session.settings.model.no_mmproj |= !(command->id & (CLI_SEERS | CLI_PULL));
+    session.settings.model.no_mmproj |= !(command->id & (CLI_SEERS | CLI_PULL | CLI_CONVERT));
     int status = command->run(&session);
     sankan_engine_close(session.engine);
     sankan_model_close(session.model);

@@ -12,7 +12,7 @@ enum {
     LOADERS = REPLIERS | CLI_INSPECT | CLI_CHECK | CLI_BENCH | CLI_PERPLEXITY | CLI_LOGITS,
     OPENERS = LOADERS | CLI_TOKENIZE,
     CHATTERS = REPLIERS | CLI_TOKENIZE,
-    ALL = OPENERS | CLI_PULL | CLI_TEMPLATE | CLI_COMPLETIONS | CLI_MANUAL,
+    ALL = OPENERS | CLI_PULL | CLI_CONVERT | CLI_TEMPLATE | CLI_COMPLETIONS | CLI_MANUAL,
     MAX_TOKENS = 1 << 24,
     MAX_IMAGE_TOKENS = 16384,
 };
@@ -20,7 +20,7 @@ enum {
 /* clang-format off */
 const cli_option CLI_OPTIONS[] = {
     {{"-m", "--model"}, "PATH", OPENERS, CLI_WORD, FIELD(model_path),
-     .help = "a GGUF file or a Hugging Face folder"},
+     .help = "a GGUF or .ninfer file, or a Hugging Face or MLX folder"},
     {{"-hf", "--hf-repo"}, "REPO[:TAG]", OPENERS, CLI_WORD, FIELD(hub_name),
      .help = "a model on Hugging Face, downloaded if need be"},
 
@@ -49,7 +49,7 @@ const cli_option CLI_OPTIONS[] = {
 
     {{"--image"}, "FILE", CLI_RUN, CLI_WORDS, FIELD(image_paths),
      .help = "a JPEG, PNG or WebP image to ask about; may be repeated"},
-    {{"-mm", "--mmproj"}, "FILE", CLI_SEERS, CLI_WORD, FIELD(model.mmproj),
+    {{"-mm", "--mmproj"}, "FILE", CLI_SEERS | CLI_CONVERT, CLI_WORD, FIELD(model.mmproj),
      .help = "the vision tower (default: the model's own, or one beside it)"},
     {{"--no-mmproj", "--no-mmproj-auto"}, NULL, CLI_SEERS | CLI_PULL, CLI_SWITCH,
      FIELD(model.no_mmproj), .help = "read no images, and download no vision tower"},
@@ -147,6 +147,14 @@ const cli_option CLI_OPTIONS[] = {
     {{"--no-prefix-reuse", "--no-cache-prompt"}, NULL, CLI_SERVE, CLI_SWITCH,
      FIELD(request.no_cache), .help = "read every prompt from its start"},
 
+    {{"--type"}, "TYPE", CLI_CONVERT, CLI_WORD, FIELD(type),
+     .help = "PTQ1_0, PQ2_0, Q2_0, TQ1_0, TQ2_0, Q1_0 or F16",
+     .choices = "PTQ1_0 PQ2_0 Q2_0 TQ1_0 TQ2_0 Q1_0 F16 "},
+    {{"--mtp", "-md", "--model-draft"}, "FILE", CLI_CONVERT, CLI_WORD, FIELD(engine.draft_model),
+     .help = "attach the MTP head that this file or model has"},
+    {{"--no-mmproj"}, NULL, CLI_CONVERT, CLI_SWITCH, FIELD(model.no_mmproj),
+     .help = "leave the vision tower out"},
+
     {{"--json"}, NULL, CLI_INSPECT, CLI_SWITCH, FIELD(json), .help = "print JSON"},
 
     {{"-p", "--n-prompt"}, "N,...", CLI_BENCH, CLI_NUMBERS, FIELD(prompt_sizes),
@@ -193,7 +201,7 @@ const cli_option CLI_OPTIONS[] = {
 
     {{"-c", "--ctx-size", "--max-context"}, "N", LOADERS, CLI_NUMBER, FIELD(engine.context),
      "tokens of context (default or 0: what fits)", 0, MAX_TOKENS, NULL},
-    {{"-t", "--threads"}, "N", LOADERS, CLI_NUMBER, FIELD(engine.n_threads),
+    {{"-t", "--threads"}, "N", LOADERS | CLI_CONVERT, CLI_NUMBER, FIELD(engine.n_threads),
      "threads (default or 0: one for each core)", 0, 1024, "-1 "},
     {{"-b", "--batch-size", "-ub", "--ubatch-size"}, "N", LOADERS, CLI_NUMBER, FIELD(engine.n_rows),
      "tokens in one step", 1, 16384, NULL},

@@ -222,6 +222,8 @@ int cli_parse(const cli_command *command, int n_arguments, char **arguments, cli
     for (char **at = arguments, **end = arguments + n_arguments; at < end; at++) {
         if ((*at)[0] == '-' && (*at)[1])
             CLI_TRY(parse_option(command, &at, end, settings, given));
+        else if (settings->argument && command->id == CLI_CONVERT && !settings->output)
+            settings->output = *at;
         else if (settings->argument)
             return cli_bad_usage("unexpected argument '%s'; usage: sankan %s %s", *at,
                                  command->name, command->usage);

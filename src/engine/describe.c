@@ -49,8 +49,10 @@ static bool is_of_family(const sk_checkpoint *checkpoint, const family *f)
     if (f->weights == FIRST_GENERATION)
         return !checkpoint->rotation.block &&
                sk_packing_form(layer->ffn_up.packing) <= SK_FORM_TERNARY;
-    return checkpoint->rotation.block &&
-           (f->weights == ROTATED || layer->alpha.packing == SK_PACKING_F32);
+    /* In an MLX pack the gates are F32 whatever the release. */
+    bool f32_gates =
+        layer->alpha.packing == SK_PACKING_F32 && strcmp(checkpoint->container, "MLX") != 0;
+    return checkpoint->rotation.block && (f->weights == ROTATED || f32_gates);
 }
 
 /* What the file advises, where that is in range, and llama.cpp's defaults elsewhere. */

@@ -91,7 +91,7 @@ sankan_status sk_folder_open(const char *folder, uint64_t *room, sankan_error *e
     sk_draft trial;
     sk_path path = sk_folder_path(folder, (sk_file_name){.kind = SK_RECORD_PAGE});
     if (sk_draft_open(&trial, path.text, NULL)) return sk_disk_fault(folder, err);
-    *room = list.total + sk_min(sk_disk_space(trial.file), UINT64_MAX - list.total);
+    *room = list.total + sk_min(sk_disk_space(fileno(trial.file)), UINT64_MAX - list.total);
     sk_draft_close(&trial, path.text, SANKAN_E_CANCELLED, NULL);
     return SANKAN_OK;
 }

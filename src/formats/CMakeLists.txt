@@ -46,3 +46,5 @@ target_sources(sankan_core PRIVATE
 sankan_link_packages(sankan_core libcurl libcrypto)
 
 add_subdirectory(image)
+
+add_subdirectory(convert)

@@ -37,17 +37,19 @@ static void take_block(sk_source *source)
     sk_take_layer(source, shape->n_layers, false, &block->layer);
 }
 
+bool sk_is_draft_tensor(const sk_tensor *tensor, const sk_hyperparameters *shape)
+{
+    const char *name = tensor->name;
+    return sk_skip_prefix(&name, "blk.") && strtoul(name, NULL, 10) >= shape->n_layers;
+}
+
 /* Later blocks, and a head's own copy of the embedding, are of no use. */
 static void set_draft_tensors_aside(sk_source *source)
 {
     size_t n;
     sk_stored_tensor *tensors = sk_source_tensors(source, &n);
-    for (size_t i = 0; i < n; i++) {
-        const char *name = tensors[i].tensor.name;
-        if (sk_skip_prefix(&name, "blk.") &&
-            strtoul(name, NULL, 10) >= source->checkpoint->shape.n_layers)
-            tensors[i].used = true;
-    }
+    for (size_t i = 0; i < n; i++)
+        tensors[i].used |= sk_is_draft_tensor(&tensors[i].tensor, &source->checkpoint->shape);
 }
 
 void sk_attach_draft_block(sk_source *source)
@@ -98,7 +100,7 @@ static void list_gguf(sk_source *source, const char *path)
     sk_source_index_tensors(source);
 }
 
-void sk_list_draft_file(sk_source *source, const char *path)
+static void list_file(sk_source *source, const char *path)
 {
     source->container = sk_ends_with(path, ".safetensors") ? SK_HUGGINGFACE : SK_GGUF;
     if (source->container == SK_HUGGINGFACE)
@@ -131,17 +133,17 @@ static void read_file(sk_source *source, const char *path, const sk_checkpoint *
     shape->rope.frequencies = NULL; /* the model's to free */
     shape->rope.axes = NULL;
 
-    sk_list_draft_file(source, path);
+    list_file(source, path);
     size_t width = rows_of(source, "nextn.eh_proj.weight");
     if (!width) sk_refuse(source, "has no MTP head; give a file that has one");
     expect_layer(source, shape, width, rows_of(source, "ffn_up.weight"));
     take_block(source);
-    sk_buffer_free(&source->tensors);
 }
 
 static void read_model(sk_source *source, const char *path, const sk_checkpoint *model)
 {
-    if (SK_STEP(source, sk_checkpoint_open(&source->checkpoint, path, source->err))) return;
+    sk_source_read(source, path, source->err);
+    if (source->status) return;
     const sk_checkpoint *other = source->checkpoint;
     const sk_hyperparameters *found = &other->shape, *wanted = &model->shape;
     if (*other->draft_fault.message)
@@ -155,17 +157,25 @@ static void read_model(sk_source *source, const char *path, const sk_checkpoint 
     expect_size(source, "head width", found->head_width, wanted->head_width);
 }
 
+void sk_read_draft_source(sk_source *source, const char *path, const sk_checkpoint *model,
+                          sankan_error *err)
+{
+    *source = (sk_source){.path = path, .err = err};
+    if (model->shape.architecture != SK_ARCH_QWEN35)
+        sk_refuse(source, "cannot draft for this model: only qwen35 models take a draft head");
+    else if (sk_ends_with(path, ".gguf") || sk_ends_with(path, ".safetensors"))
+        read_file(source, path, model);
+    else
+        read_model(source, path, model);
+}
+
 sankan_status sk_draft_block_open(sk_checkpoint **holder, const char *path,
                                   const sk_checkpoint *model, sankan_error *err)
 {
     sankan_error unwanted;
-    sk_source source = {.path = path, .err = err ? err : &unwanted};
-    if (model->shape.architecture != SK_ARCH_QWEN35)
-        sk_refuse(&source, "cannot draft for this model: only qwen35 models take a draft head");
-    if (sk_ends_with(path, ".gguf") || sk_ends_with(path, ".safetensors"))
-        read_file(&source, path, model);
-    else
-        read_model(&source, path, model);
+    sk_source source;
+    sk_read_draft_source(&source, path, model, err ? err : &unwanted);
+    sk_buffer_free(&source.tensors);
     if (source.status)
         sk_checkpoint_close(source.checkpoint);
     else

@@ -21,6 +21,9 @@ sankan_status sk_draft_block_open(sk_checkpoint **holder, const char *path,
  * sk_assemble then calls this. A head that cannot be used fails only the checkpoint's `draft`. */
 void sk_attach_draft_block(sk_source *source);
 
-/* Lists the tensors of a GGUF or safetensors file that holds a head. Those of the head get the
- * block after `source->checkpoint->shape.n_layers` layers. */
-void sk_list_draft_file(sk_source *source, const char *path);
+bool sk_is_draft_tensor(const sk_tensor *tensor, const sk_hyperparameters *shape);
+
+/* As sk_draft_block_open, but keeps the list of tensors. It and the checkpoint are to be released
+ * even after a failure. */
+void sk_read_draft_source(sk_source *source, const char *path, const sk_checkpoint *model,
+                          sankan_error *err);

@@ -54,6 +54,13 @@ static void read_other_parts(sk_source *source, sk_gguf_header *header, size_t n
     source->path = given_path;
 }
 
+const char *sk_gguf_architecture_name(sk_architecture architecture)
+{
+    size_t i = 0;
+    while (architectures[i].architecture != architecture) i++;
+    return architectures[i].name;
+}
+
 static void read_architecture(sk_source *source, const char *name)
 {
     for (size_t i = 0; i < SK_COUNT(architectures); i++)

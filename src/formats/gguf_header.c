@@ -4,25 +4,8 @@
 
 enum { MAX_HEADER_SIZE = 256 << 20, READ_AHEAD = 256 << 10, MAX_VALUES = 1 << 20, MAX_KEY = 256 };
 
-typedef enum {
-    UINT8,
-    INT8,
-    UINT16,
-    INT16,
-    UINT32,
-    INT32,
-    FLOAT32,
-    BOOLEAN,
-    STRING,
-    ARRAY,
-    UINT64,
-    INT64,
-    FLOAT64,
-    N_VALUE_TYPES,
-} value_type;
-
 /* For a string, the size of its length. */
-static const uint8_t value_sizes[N_VALUE_TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 8, 0, 8, 8, 8};
+static const uint8_t value_sizes[SK_GGUF_N_VALUE_TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 8, 0, 8, 8, 8};
 
 typedef struct {
     sk_source *source;
@@ -86,30 +69,31 @@ static void take_name(parser *in, char *name, size_t capacity)
     name[text.size] = 0;
 }
 
-static value_type take_type(parser *in, bool in_array)
+static sk_gguf_value_type take_type(parser *in, bool in_array)
 {
     uint64_t type = take_unsigned(in, 4);
-    if (type < N_VALUE_TYPES && !(in_array && type == ARRAY)) return (value_type)type;
+    if (type < SK_GGUF_N_VALUE_TYPES && !(in_array && type == SK_GGUF_ARRAY))
+        return (sk_gguf_value_type)type;
     refuse_damage(in, "an unknown type of value");
-    return UINT8;
+    return SK_GGUF_UINT8;
 }
 
-static json_object *take_scalar(parser *in, value_type type)
+static json_object *take_scalar(parser *in, sk_gguf_value_type type)
 {
-    if (type == STRING) {
+    if (type == SK_GGUF_STRING) {
         sk_bytes text = take_string(in);
         return json_object_new_string_len(text.data, (int)text.size);
     }
     uint64_t bits = take_unsigned(in, value_sizes[type]);
     double real;
     switch (type) {
-    case INT8: return json_object_new_int64((int8_t)bits);
-    case INT16: return json_object_new_int64((int16_t)bits);
-    case INT32: return json_object_new_int64((int32_t)bits);
-    case INT64: return json_object_new_int64((int64_t)bits);
-    case BOOLEAN: return json_object_new_boolean(bits != 0);
-    case FLOAT32: return json_object_new_double(sk_float_from_bits((uint32_t)bits));
-    case FLOAT64: memcpy(&real, &bits, sizeof real); return json_object_new_double(real);
+    case SK_GGUF_INT8: return json_object_new_int64((int8_t)bits);
+    case SK_GGUF_INT16: return json_object_new_int64((int16_t)bits);
+    case SK_GGUF_INT32: return json_object_new_int64((int32_t)bits);
+    case SK_GGUF_INT64: return json_object_new_int64((int64_t)bits);
+    case SK_GGUF_BOOLEAN: return json_object_new_boolean(bits != 0);
+    case SK_GGUF_FLOAT32: return json_object_new_double(sk_float_from_bits((uint32_t)bits));
+    case SK_GGUF_FLOAT64: memcpy(&real, &bits, sizeof real); return json_object_new_double(real);
     default: return json_object_new_uint64(bits);
     }
 }
@@ -125,21 +109,24 @@ static void add_value(parser *in, json_object *parent, const char *key, json_obj
     SK_STEP(in->source, sk_out_of_memory(in->source->err));
 }
 
-static void skip_tokenizer_array(parser *in, const char *key, value_type type, uint64_t size)
+static void skip_tokenizer_array(parser *in, const char *key, sk_gguf_value_type type,
+                                 uint64_t size)
 {
     sk_gguf_header *header = in->header;
     sk_gguf_array array = {size, in->position};
-    if (type == STRING && strcmp(key, "tokenizer.ggml.tokens") == 0) header->tokens = array;
-    if (type == STRING && strcmp(key, "tokenizer.ggml.merges") == 0) header->merges = array;
-    if ((type == INT32 || type == UINT32) && strcmp(key, "tokenizer.ggml.token_type") == 0)
+    if (type == SK_GGUF_STRING && strcmp(key, "tokenizer.ggml.tokens") == 0) header->tokens = array;
+    if (type == SK_GGUF_STRING && strcmp(key, "tokenizer.ggml.merges") == 0) header->merges = array;
+    if ((type == SK_GGUF_INT32 || type == SK_GGUF_UINT32) &&
+        strcmp(key, "tokenizer.ggml.token_type") == 0)
         header->token_types = array;
-    if (type != STRING) take(in, size * value_sizes[type]);
-    for (size_t i = 0; type == STRING && i < size && !in->source->status; i++) take_string(in);
+    if (type != SK_GGUF_STRING) take(in, size * value_sizes[type]);
+    for (size_t i = 0; type == SK_GGUF_STRING && i < size && !in->source->status; i++)
+        take_string(in);
 }
 
 static void take_array(parser *in, const char *key)
 {
-    value_type type = take_type(in, true);
+    sk_gguf_value_type type = take_type(in, true);
     uint64_t size = take_unsigned(in, 8);
     if (size > MAX_HEADER_SIZE) refuse_damage(in, "an impossible length");
     if (strncmp(key, "tokenizer.", strlen("tokenizer.")) == 0) {
@@ -168,8 +155,8 @@ static void take_metadata(parser *in, uint64_t n_keys)
         take_name(in, key, sizeof key);
         if (json_object_object_get_ex(metadata, key, NULL))
             sk_refuse(in->source, "is damaged: it repeats the key '%.64s'" SK_DOWNLOAD_AGAIN, key);
-        value_type type = take_type(in, false);
-        if (type == ARRAY)
+        sk_gguf_value_type type = take_type(in, false);
+        if (type == SK_GGUF_ARRAY)
             take_array(in, key);
         else
             add_value(in, metadata, key, take_scalar(in, type));

@@ -3,6 +3,23 @@
 
 #include "formats/source.h"
 
+typedef enum {
+    SK_GGUF_UINT8,
+    SK_GGUF_INT8,
+    SK_GGUF_UINT16,
+    SK_GGUF_INT16,
+    SK_GGUF_UINT32,
+    SK_GGUF_INT32,
+    SK_GGUF_FLOAT32,
+    SK_GGUF_BOOLEAN,
+    SK_GGUF_STRING,
+    SK_GGUF_ARRAY,
+    SK_GGUF_UINT64,
+    SK_GGUF_INT64,
+    SK_GGUF_FLOAT64,
+    SK_GGUF_N_VALUE_TYPES,
+} sk_gguf_value_type;
+
 /* An array left as the file has it, because the vocabulary's are too long to be worth a tree. */
 typedef struct {
     size_t size;
@@ -36,3 +53,18 @@ void sk_gguf_add_tensors(sk_source *source, const sk_file *file, const json_obje
                          uint64_t table_end, sk_gguf_entry *entries, size_t n_entries);
 
 void sk_gguf_read_vocabulary(sk_source *source, const sk_gguf_header *header);
+
+/* ---- The readers' tables, for writing ---- */
+
+typedef struct {
+    uint32_t id;
+    uint32_t file_type; /* the label of a file that is mostly of this type */
+} sk_gguf_type;
+
+sk_gguf_type sk_gguf_type_of(sk_packing packing);
+uint64_t sk_gguf_tensor_size(sk_packing packing, size_t n_rows, size_t n_cols);
+const char *sk_gguf_architecture_name(sk_architecture architecture);
+int32_t sk_gguf_token_type(sk_token_kind kind);
+
+/* NULL when no name stands for the vocabulary's steps. */
+const char *sk_gguf_pre_tokenizer_name(const sk_vocabulary *vocabulary);

@@ -8,14 +8,27 @@
 
 enum { TYPE_I2_S = 36, TYPE_Q2_0 = 42, I2_S_TRAILER = 32 };
 
-static const uint32_t type_ids[SK_PACKING_COUNT] = {
-    [SK_PACKING_F32] = 0,     [SK_PACKING_F16] = 1,          [SK_PACKING_BF16] = 30,
-    [SK_PACKING_Q8_0] = 8,    [SK_PACKING_Q4_0] = 2,         [SK_PACKING_PTQ1_0] = 143,
-    [SK_PACKING_PQ2_0] = 142, [SK_PACKING_Q2_0] = TYPE_Q2_0, [SK_PACKING_TQ1_0] = 34,
-    [SK_PACKING_TQ2_0] = 35,  [SK_PACKING_I2_S] = TYPE_I2_S, [SK_PACKING_Q1_0] = 41,
-    [SK_PACKING_Q3_K] = 11,   [SK_PACKING_Q4_K] = 12,        [SK_PACKING_Q5_K] = 13,
-    [SK_PACKING_Q6_K] = 14,
+static const sk_gguf_type types[SK_PACKING_COUNT] = {
+    [SK_PACKING_F32] = {0, 0},           [SK_PACKING_F16] = {1, 1},
+    [SK_PACKING_BF16] = {30, 32},        [SK_PACKING_Q8_0] = {8, 7},
+    [SK_PACKING_Q4_0] = {2, 2},          [SK_PACKING_PTQ1_0] = {143, 143},
+    [SK_PACKING_PQ2_0] = {142, 141},     [SK_PACKING_Q2_0] = {TYPE_Q2_0, 41},
+    [SK_PACKING_TQ1_0] = {34, 36},       [SK_PACKING_TQ2_0] = {35, 37},
+    [SK_PACKING_I2_S] = {TYPE_I2_S, 40}, [SK_PACKING_Q1_0] = {41, 40},
+    [SK_PACKING_Q3_K] = {11, 12},        [SK_PACKING_Q4_K] = {12, 15},
+    [SK_PACKING_Q5_K] = {13, 17},        [SK_PACKING_Q6_K] = {14, 18},
 };
+
+sk_gguf_type sk_gguf_type_of(sk_packing packing)
+{
+    return types[packing];
+}
+
+uint64_t sk_gguf_tensor_size(sk_packing packing, size_t n_rows, size_t n_cols)
+{
+    return n_rows * sk_packing_row_size(packing, n_cols) +
+           (packing == SK_PACKING_I2_S ? I2_S_TRAILER : 0);
+}
 
 static const char *const unreadable_names[] = {
     [3] = "Q4_1",        [6] = "Q5_0",     [7] = "Q5_1",    [9] = "Q8_1",     [10] = "Q2_K",
@@ -42,8 +55,7 @@ static int compare_offsets(const void *a, const void *b)
 
 static uint64_t stored_size(const sk_tensor *tensor, sk_packing packing)
 {
-    return tensor->n_rows * sk_packing_row_size(packing, tensor->n_cols) +
-           (packing == SK_PACKING_I2_S ? I2_S_TRAILER : 0);
+    return sk_gguf_tensor_size(packing, tensor->n_rows, tensor->n_cols);
 }
 
 /* The distance to the next tensor or to the end of the file. */
@@ -92,7 +104,7 @@ static bool find_packing(const table *in, size_t index, sk_packing q2_layout)
         !fills_room(in, index, SK_PACKING_I2_S))
         return false;
     for (size_t i = 0; i < SK_PACKING_COUNT; i++)
-        if (type_ids[i] == entry->type) {
+        if (types[i].id == entry->type) {
             tensor->packing = entry->type == TYPE_Q2_0 ? q2_layout : (sk_packing)i;
             return true;
         }

@@ -45,15 +45,33 @@ static void read_pre_tokenizer(sk_vocabulary_builder *builder, const char *name)
               "has the unknown pre-tokenizer '%.32s'; use the model's Hugging Face folder", name);
 }
 
+const char *sk_gguf_pre_tokenizer_name(const sk_vocabulary *vocabulary)
+{
+    for (size_t i = 0; i < SK_COUNT(pre_tokenizers); i++) {
+        const struct pre_tokenizer *known = &pre_tokenizers[i];
+        size_t n = known->patterns[1] ? 2 : 1;
+        bool same = vocabulary->n_split_patterns == n && vocabulary->nfc == known->nfc &&
+                    vocabulary->whole_pieces == known->llama3;
+        for (size_t j = 0; same && j < n; j++)
+            same = strcmp(vocabulary->split_patterns[j], known->patterns[j]) == 0;
+        if (same) return known->name;
+    }
+    return NULL;
+}
+
+int32_t sk_gguf_token_type(sk_token_kind kind)
+{
+    static const int32_t types[] = {
+        [SK_TOKEN_NORMAL] = 1, [SK_TOKEN_CONTROL] = 3, [SK_TOKEN_ADDED] = 4, [SK_TOKEN_UNUSED] = 5};
+    return types[kind];
+}
+
 static sk_token_kind token_kind(int32_t type)
 {
-    switch (type) {
-    case 2: /* unknown */
-    case 3: return SK_TOKEN_CONTROL;
-    case 4: return SK_TOKEN_ADDED;
-    case 5: return SK_TOKEN_UNUSED;
-    default: return SK_TOKEN_NORMAL;
-    }
+    enum { UNKNOWN_TOKEN = 2 };
+    for (sk_token_kind kind = 0; kind <= SK_TOKEN_UNUSED; kind++)
+        if (type == sk_gguf_token_type(kind)) return kind;
+    return type == UNKNOWN_TOKEN ? SK_TOKEN_CONTROL : SK_TOKEN_NORMAL;
 }
 
 static sk_vocabulary_builder read_tokens_and_merges(sk_source *source, const sk_gguf_header *header)

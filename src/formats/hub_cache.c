@@ -142,7 +142,7 @@ static sankan_status complete_partial(blob *job)
     const sk_hub_file *file = job->file;
     sk_hub_sink sink = {file->path, 0, file->size, write_partial, job};
     SK_TRY(digest_file(job, job->partial_path, &sink.size));
-    uint64_t space = sk_disk_space(job->partial);
+    uint64_t space = sk_disk_space(fileno(job->partial));
     if (file->size - sink.size > space)
         return sk_fail(hub->err, SANKAN_E_IO,
                        "%s needs %.1f GB more, but %s has %.1f GB free; make room or set "

@@ -11,12 +11,13 @@
 #define SCALE_SUFFIX "_scale"
 
 /* The start of a name, after "layers.N." if it has that, and GGUF's for it. */
-static const char *const renamings[][2] = {
+static const sk_renaming renamings[] = {
     {"embed_tokens.", "token_embd."},
     {"norm.", "output_norm."},
     {"lm_head.", "output."},
     {"input_layernorm.", "attn_norm."},
     {"post_attention_layernorm.", "ffn_norm."},
+    {"post_attention_layernorm.", "post_attention_norm."}, /* in qwen35 */
     {"mlp.gate_proj.", "ffn_gate."},
     {"mlp.up_proj.", "ffn_up."},
     {"mlp.down_proj.", "ffn_down."},
@@ -40,7 +41,7 @@ static const char *const renamings[][2] = {
 };
 
 /* The same after "mtp.", outside the head's layer. */
-static const char *const draft_renamings[][2] = {
+static const sk_renaming draft_renamings[] = {
     {"fc.", "nextn.eh_proj."},
     {"pre_fc_norm_embedding.", "nextn.enorm."},
     {"pre_fc_norm_hidden.", "nextn.hnorm."},
@@ -65,20 +66,30 @@ bool sk_huggingface_name_tensor(sk_source *source, const char *name, sk_stored_t
     if (sk_skip_prefix(&name, "mtp.")) {
         source->checkpoint->has_draft_block = true;
         snprintf(layer, sizeof layer, "blk.%u.", (unsigned)source->checkpoint->shape.n_layers);
-        for (size_t i = 0; i < SK_COUNT(draft_renamings) && !*role; i++)
-            if (sk_skip_prefix(&name, draft_renamings[i][0])) role = draft_renamings[i][1];
+        role = sk_rename(&name, draft_renamings, SK_COUNT(draft_renamings), false);
         if (!*role && !sk_skip_prefix(&name, "layers.0.")) return false;
     } else if (sk_skip_prefix(&name, "layers.")) {
         size_t size = strspn(name, "0123456789.");
         snprintf(layer, sizeof layer, "blk.%.*s", (int)sk_min(size, 8), name);
         name += size;
     }
-    for (size_t i = 0; i < SK_COUNT(renamings) && !*role; i++)
-        if (sk_skip_prefix(&name, renamings[i][0])) role = renamings[i][1];
+    if (!*role) role = sk_rename(&name, renamings, SK_COUNT(renamings), false);
     if (source->checkpoint->shape.architecture == SK_ARCH_QWEN35 && strcmp(role, "ffn_norm.") == 0)
         role = "post_attention_norm.";
     snprintf(stored->tensor.name, sizeof stored->tensor.name, "%s%s%s", layer, role, name);
     return true;
+}
+
+bool sk_huggingface_name(const char *gguf_name, char *name, size_t size)
+{
+    const char *layer = gguf_name, *rest = gguf_name;
+    bool in_layer = sk_skip_prefix(&layer, "blk.");
+    if (in_layer) rest = layer + strspn(layer, "0123456789.");
+    int layer_size = (int)(rest - layer);
+    const char *role = sk_rename(&rest, renamings, SK_COUNT(renamings), true);
+    const char *start = in_layer ? "model.layers." : strcmp(role, "lm_head.") == 0 ? "" : "model.";
+    snprintf(name, size, "%s%.*s%s%s", start, layer_size, layer, role, rest);
+    return *role;
 }
 
 /* A packed BitNet matrix is bytes with a weight_scale beside them. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/draft_block.h"
 #include "formats/huggingface.h"
 #include "formats/pieces.h"
 #include "formats/tower_source.h"
@@ -61,8 +62,7 @@ static bool is_plane_of(const sk_stored_tensor *plane, size_t n_rows, size_t n_c
            plane->tensor.n_cols * SK_GROUP == n_cols;
 }
 
-/* A matrix that is packed in some other way stays unreadable, which matters only if it is needed.
- */
+/* A head that is packed in some other way stays unreadable, and the model runs without it. */
 static void join_planes(sk_source *source, sk_stored_tensor *stored, size_t bits)
 {
     sk_tensor *matrix = &stored->tensor;
@@ -70,8 +70,12 @@ static void join_planes(sk_source *source, sk_stored_tensor *stored, size_t bits
     sk_stored_tensor *biases = sibling(source, matrix, "biases");
     size_t n_cols = matrix->n_cols * 32 / bits;
     if (!is_plane_of(scales, matrix->n_rows, n_cols) ||
-        !is_plane_of(biases, matrix->n_rows, n_cols))
+        !is_plane_of(biases, matrix->n_rows, n_cols)) {
+        if (!sk_is_draft_tensor(matrix, &source->checkpoint->shape))
+            sk_refuse(source, "lacks F16 scales and biases for %s as a %zu-bit matrix" USE_BONSAI,
+                      matrix->name, bits);
         return;
+    }
     sk_piece *piece = sk_source_new_piece(source);
     if (!piece) return;
     *piece = (sk_piece){

@@ -64,6 +64,8 @@ static void list_unknown(sk_source *source, const char *parameter)
 {
     const char *rest = parameter;
     sk_stored_tensor stored = {.unreadable_type = "?"};
+    source->has_other_drafters |= strstr(parameter, "text/draft_head") ||
+                                  strstr(parameter, "proposal/") || strstr(parameter, "dflash");
     if (sk_skip_prefix(&rest, "vision/"))
         snprintf(stored.tensor.name, sizeof stored.tensor.name, "v.%s", rest);
     else if (sk_skip_prefix(&rest, "text/") && !sk_skip_prefix(&rest, "hadamard") &&

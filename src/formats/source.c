@@ -7,8 +7,7 @@
 
 #include "formats/pieces.h"
 
-/* Cache paths are long enough to push the cause and the remedy out of a message. */
-static const char *last_component(const char *path)
+const char *sk_last_component(const char *path)
 {
     const char *start = path;
     for (const char *c = path; *c; c++)
@@ -24,8 +23,8 @@ void sk_refuse(sk_source *source, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(cause.message, sizeof cause.message, format, arguments);
     va_end(arguments);
-    source->status = sk_fail(source->err, SANKAN_E_FORMAT, "%.80s %s", last_component(source->path),
-                             cause.message);
+    source->status = sk_fail(source->err, SANKAN_E_FORMAT, "%.80s %s",
+                             sk_last_component(source->path), cause.message);
 }
 
 void *sk_source_alloc(sk_source *source, size_t n, size_t size)
@@ -55,6 +54,13 @@ bool sk_skip_prefix(const char **text, const char *prefix)
     if (strncmp(*text, prefix, strlen(prefix)) != 0) return false;
     *text += strlen(prefix);
     return true;
+}
+
+const char *sk_rename(const char **name, const sk_renaming *table, size_t n, bool from_gguf)
+{
+    for (size_t i = 0; i < n; i++)
+        if (sk_skip_prefix(name, table[i][from_gguf])) return table[i][!from_gguf];
+    return "";
 }
 
 static bool starts_with(const char *text, const char *prefix)

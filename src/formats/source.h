@@ -62,7 +62,11 @@ typedef struct {
     /* A .ninfer file's stand in for those of a folder. */
     sk_embedded_file embedded[SK_MAX_EMBEDDED];
     size_t n_embedded;
+    bool has_other_drafters; /* its proposal head or DFlash, which are not read */
 } sk_source;
+
+/* Cache paths are long enough to push the cause and the remedy out of a message. */
+const char *sk_last_component(const char *path);
 
 /* Fails with "<file name> <message>". */
 void sk_refuse(sk_source *source, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -82,6 +86,12 @@ bool sk_ends_with(const char *text, const char *suffix);
 
 /* Steps past `prefix` if the text starts with it. */
 bool sk_skip_prefix(const char **text, const char *prefix);
+
+/* The start of a name as another container has it, and as GGUF has it. */
+typedef const char *const sk_renaming[2];
+
+/* Steps past the first start in the table that the name has, and returns its counterpart or "". */
+const char *sk_rename(const char **name, const sk_renaming *table, size_t n, bool from_gguf);
 
 /* Refuses a file that starts as a web page or a Git LFS pointer does. */
 void sk_refuse_failed_download(sk_source *source, const char *start);

@@ -130,8 +130,7 @@ sankan_status sk_tower_read_floats(const sk_tensor *tensor, float **values, sank
     return source.status;
 }
 
-/* Where a tensor that holds both frames has an output's weight. */
-static size_t kernel_index(sk_kernel_order order, size_t frame, size_t value)
+size_t sk_kernel_index(sk_kernel_order order, size_t frame, size_t value)
 {
     enum { AREA = SK_PATCH_SIDE * SK_PATCH_SIDE };
     size_t colour = value / AREA, pixel = value % AREA;
@@ -149,7 +148,7 @@ sankan_status sk_tower_read_kernel(const sk_tower *tower, float *kernel, sankan_
         const float *output = stored;
         for (size_t row = 0; row < tower->shape.width; row++) {
             for (size_t value = 0; value < SK_PATCH_VALUES; value++)
-                *kernel++ = output[by_frame ? value : kernel_index(order, frame, value)];
+                *kernel++ = output[by_frame ? value : sk_kernel_index(order, frame, value)];
             output += by_frame ? SK_PATCH_VALUES : SK_PATCH_FRAMES * SK_PATCH_VALUES;
         }
         free(stored);

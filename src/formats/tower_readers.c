@@ -106,7 +106,7 @@ sankan_status sk_tower_open(sk_tower **tower, const char *path, const sk_checkpo
 }
 
 /* The start of a name, after "blocks.N." if it has that, and an mmproj's for it. */
-static const char *const renamings[][2] = {
+static const sk_renaming renamings[] = {
     {"patch_embed.proj.", "v.patch_embd."},
     {"pos_embed.", "v.position_embd."},
     {"norm1.", "ln1."},
@@ -128,13 +128,22 @@ void sk_name_tower_tensor(const char *name, sk_stored_tensor *stored)
         snprintf(block, sizeof block, "v.blk.%.*s", (int)sk_min(size, 8), name);
         name += size;
     }
-    const char *role = "";
-    for (size_t i = 0; i < SK_COUNT(renamings) && !*role; i++)
-        if (sk_skip_prefix(&name, renamings[i][0])) role = renamings[i][1];
+    const char *role = sk_rename(&name, renamings, SK_COUNT(renamings), false);
     char *to = stored->tensor.name;
     snprintf(to, sizeof stored->tensor.name, "%s%s%s", block, role, name);
     if (!sk_is_tower_tensor(&stored->tensor))
         snprintf(to, sizeof stored->tensor.name, "v.%s%s", role, name);
+}
+
+bool sk_tower_huggingface_name(const char *mmproj_name, char *name, size_t size)
+{
+    const char *block = mmproj_name, *rest = mmproj_name;
+    bool in_block = sk_skip_prefix(&block, "v.blk.");
+    if (in_block) rest = block + strspn(block, "0123456789.");
+    int block_size = (int)(rest - block);
+    const char *role = sk_rename(&rest, renamings, SK_COUNT(renamings), true);
+    snprintf(name, size, "%s%.*s%s%s", in_block ? "blocks." : "", block_size, block, role, rest);
+    return *role;
 }
 
 /* A view of the source whose refusals concern the tower alone. */

@@ -9,6 +9,12 @@
 /* Names a tensor from what follows "visual." or "vision_tower." in Hugging Face's name for it. */
 void sk_name_tower_tensor(const char *name, sk_stored_tensor *stored);
 
+/* The reverse. False for a name that is not a tower's. */
+bool sk_tower_huggingface_name(const char *mmproj_name, char *name, size_t size);
+
+/* Where a kernel that holds both frames has one of an output's weights. */
+size_t sk_kernel_index(sk_kernel_order order, size_t frame, size_t value);
+
 bool sk_is_tower_tensor(const sk_tensor *tensor);
 
 /* Every tensor that the shape calls for must be there, and no other of a tower's. Returns NULL

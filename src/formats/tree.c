@@ -18,6 +18,14 @@ json_object *sk_put(sk_source *source, json_object *parent, const char *key, jso
     return NULL;
 }
 
+void sk_put_buffer(sk_source *source, json_object *parent, const char *key, sk_buffer *text)
+{
+    const char *data = text->size ? text->data : "";
+    sk_put(source, parent, key,
+           text->failed ? NULL : json_object_new_string_len(data, (int)text->size));
+    sk_buffer_truncate(text, 0);
+}
+
 /* Settings pass through floats. Written in full, a millionth would be 9.9999999747524271e-07. */
 void sk_put_real(sk_source *source, json_object *parent, const char *key, double real)
 {

@@ -19,6 +19,8 @@ json_object *sk_put(sk_source *source, json_object *parent, const char *key, jso
 #define sk_put_flag(source, parent, key, flag)                                                     \
     sk_put(source, parent, key, json_object_new_boolean(flag))
 
+/* Empties `text`. */
+void sk_put_buffer(sk_source *source, json_object *parent, const char *key, sk_buffer *text);
 void sk_put_real(sk_source *source, json_object *parent, const char *key, double real);
 void sk_put_counts(sk_source *source, json_object *parent, const char *key, const size_t *counts,
                    size_t n);

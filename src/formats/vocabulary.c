@@ -27,6 +27,20 @@ static int spelled_byte(unsigned code)
     return index == 0x43 ? 0xad : -1;
 }
 
+void sk_vocabulary_spell(sk_bytes bytes, sk_buffer *text)
+{
+    for (uint32_t i = 0; i < bytes.size; i++) {
+        int byte = (uint8_t)bytes.data[i];
+        unsigned code = spelled_byte((unsigned)byte) == byte ? (unsigned)byte : 0x100;
+        while (spelled_byte(code) != byte) code++;
+        uint8_t two_bytes[] = {(uint8_t)(0xc0 | code >> 6), (uint8_t)(0x80 | (code & 0x3f))};
+        if (code < 0x80)
+            sk_buffer_append(text, &bytes.data[i], 1);
+        else
+            sk_buffer_append(text, two_bytes, sizeof two_bytes);
+    }
+}
+
 /* Writes at most text.size bytes. Text that is not in GPT-2's spelling stands for itself. */
 static uint32_t unspell(sk_bytes text, char *bytes)
 {

@@ -17,6 +17,9 @@ typedef struct {
     sk_buffer joined; /* the merge at hand */
 } sk_vocabulary_builder;
 
+/* Appends the bytes in GPT-2's spelling. */
+void sk_vocabulary_spell(sk_bytes bytes, sk_buffer *text);
+
 /* Every token starts as unused. `text_size` bounds the text of all that will be set. */
 sk_vocabulary_builder sk_vocabulary_begin(sk_source *source, size_t text_size);
 
