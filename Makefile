@@ -32,6 +32,7 @@ TEST_OPTIONS = -DSANKAN_TESTS=ON $(PYTHON_OPTIONS) -DCMAKE_C_COMPILER_LAUNCHER=c
 SANITIZED_OPTIONS = -DSANKAN_SANITIZE=address,undefined -DSANKAN_PYTHON=OFF -DSANKAN_CUDA=OFF
 C_FILES = $(shell find include src tests tools -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \
 	-o -name '*.[ch]pp')
+JS_FILES = $(wildcard web/*.js)
 
 .NOTPARALLEL:
 .PHONY: all run install deb wheel test test-native test-arm test-pip test-full test-gpu \
@@ -130,14 +131,14 @@ lint: test-programs
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
 	shellcheck .ci/run scripts/install-packages scripts/arm-libraries
-	@echo clang-format --dry-run --Werror; clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-format --dry-run --Werror; clang-format --dry-run --Werror $(C_FILES) $(JS_FILES)
 	run-clang-tidy -p $(BUILD) -j $(JOBS) -quiet '/(src|tests|tools)/.*\.c$$' >$(BUILD)/tidy.log 2>&1 || \
 		{ grep 'error:' $(BUILD)/tidy.log | sort -u; echo 'More in $(BUILD)/tidy.log'; exit 1; }
 
 format: $(VENV)/requirements.txt
 	@scripts/install-packages lint
 	$(VENV)/bin/ruff format .
-	@clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES) $(JS_FILES)
 
 # The copy of a list records that it has been installed.
 $(VENV)/%.txt: scripts/%.txt

@@ -41,7 +41,7 @@ def make_parser() -> argparse.ArgumentParser:
         "suites",
         nargs="*",
         metavar="SUITE",
-        help=f"of {', '.join(SUITES)}; by default all but tower and lookup",
+        help=f"of {', '.join(SUITES)}; by default all but tower, lookup and page",
     )
     for option, meaning in [
         ("--peer", "a llama-bench of ik_llama.cpp or llama.cpp, with any options; repeatable"),
@@ -64,8 +64,9 @@ def main() -> int:
         )
     setup = Setup(args.build, args.models or args.build / "models", args.threads)
     bench = Bench(setup, args.peer, args.avx2_peer)
-    # The tower's suite needs torch and the test programs, and lookup's downloads a model.
-    on_request = {"tower", "lookup"} | (set() if os.uname().machine == "x86_64" else {"avx2"})
+    # These need torch and the test programs, a download, and Chromium.
+    on_request = {"tower", "lookup", "page"}
+    on_request |= set() if os.uname().machine == "x86_64" else {"avx2"}
 
     print(report.HEADER, flush=True)
     try:

@@ -65,7 +65,7 @@ export async function* streamCompletion(body, signal) {
 }
 
 // Within the server's limits, even at three bytes a character.
-const MAX_TEXTS = 1024, MAX_CHARACTERS = 600_000;
+const MAX_TEXTS = 1024, MAX_CHARACTERS = 300_000;
 let batch = null;
 
 // A text's tree, or null if it is too tangled. Texts asked for together go in one request.

@@ -121,7 +121,8 @@ export function showContext(used, size) {
     const context = byId('context'), [meter, label] = context.children;
     context.hidden = !size || !used;
     if (context.hidden) return;
-    meter.value = used / size;
+    meter.ariaValueNow = Math.round(100 * used / size);
+    meter.style.setProperty('--used', `${meter.ariaValueNow}%`);
     setText(label, `${used.toLocaleString()} / ${size.toLocaleString()}`);
     context.title = 'Tokens of the context that this chat uses';
 }

@@ -100,8 +100,7 @@ export class Reply {
         message.text += delta.content ?? '';
         if (delta.reasoning_content || delta.content) this.writing = true;
         if (prompt_progress) {
-            if (prompt_progress.processed !== this.progress?.processed)
-                this.progress = {...prompt_progress, at: performance.now()};
+            this.progress = {...prompt_progress, at: performance.now()};
             message.stats.prompt = prompt_progress.total;
             message.stats.cached = prompt_progress.cache;
         }

@@ -6,7 +6,7 @@
 #include "exchange.h"
 
 enum {
-    MAX_TEXTS_SIZE = 2 << 20,
+    MAX_TEXTS_SIZE = 1 << 20,
     MAX_DEPTH = 48,
     /* A wide table's empty cells, or a long link that is used often, can outgrow any text. */
     MAX_GROWTH = 24,
@@ -183,7 +183,7 @@ void sv_markdown(sv_exchange *x)
         size += (size_t)json_object_get_string_len(text);
     }
     if (!sound || size > MAX_TEXTS_SIZE) {
-        sv_refuse_member(x, "texts", "a list of at most 1024 strings, of 2 MiB in all");
+        sv_refuse_member(x, "texts", "a list of at most 1024 strings, of 1 MiB in all");
         return;
     }
     sv_json(&x->out, "{'trees':[");

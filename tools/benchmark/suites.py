@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from .binding import time_decoding
 from .drafting import answer, simulate, tasks
+from .page import replies, watch_reply
 from .programs import BenchError, Model, Peer, Setup, Test
 from .serving import ROOT, serving, time_cached_turn
 from .towers import time_tower, time_transformers
@@ -197,6 +198,17 @@ def binding(bench: Bench, model: Model, n_steps: int) -> Iterator[Figure]:
     yield Figure(f"{model.shape}, decode in Python", "sankan bench", ours, theirs, "tokens/s", 0.97)
 
 
+def page(bench: Bench) -> Iterator[Figure]:
+    """The model is only there so that the server starts."""
+    with serving(bench.setup, Model("tiny", rotated=False)) as server:
+        for name, text in replies().items():
+            seen = watch_reply(server, text)
+            yield Figure(
+                f"page, {name}", "the screen", seen.frames_per_second, 60, "frames/s", 0.95
+            )
+            yield Figure(f"page, {name}, longest frame", "", seen.longest_frame_ms, 0, "ms")
+
+
 SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "27b-prefill": prefill_27b,
     "27b-decode": decode_27b,
@@ -216,4 +228,5 @@ SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "serve-cached": serve_cached,
     "tower": tower,
     "lookup": lookup,
+    "page": page,
 }

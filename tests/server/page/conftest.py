@@ -6,11 +6,11 @@ from playwright.sync_api import expect, sync_playwright
 from ..serving import PATIENCE
 from .tab import Tab
 
-expect.set_options(timeout=PATIENCE * 1000 / 3)
+expect.set_options(timeout=PATIENCE * 1000)
 
 
 # Playwright runs an event loop on this thread, which other tests must not inherit.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     if not (program := shutil.which("chromium")):
         pytest.skip("needs chromium on the path")
@@ -30,6 +30,7 @@ def profile(browser):
 
     def make(**options):
         context = browser.new_context(locale="en-US", **options)
+        context.set_default_timeout(PATIENCE * 1000)
         context.on("weberror", lambda fault: faults.append(fault.error.stack))
         context.on("console", hear)
         contexts.append(context)
