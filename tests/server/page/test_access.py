@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from ..serving import HOLD
 from .tab import ANSWER, PHONE, Tab, file
 
+pytestmark = pytest.mark.long
+
 WIDE = f'{"w" * 200}\n\n```c\n/* {"c" * 200} */ if (1) return "s";\n```\n\n'
 WIDE += f"| {'h' * 200} |\n|-|\n\n$${'x+' * 60}1$$ [link](https://a.example)"
 
@@ -137,6 +139,7 @@ def luminance(colour):
     return 0.2126 * r + 0.7152 * g + 0.0722 * b
 
 
+@pytest.mark.full
 def test_both_themes_have_the_contrast_that_wcag_asks_for(profile, server):
     tab = Tab(profile(color_scheme="dark"), server)
     tab.ask("Hi", WIDE)

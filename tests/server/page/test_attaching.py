@@ -3,10 +3,13 @@
 import base64
 
 import numpy as np
+import pytest
 from pictures import drawing, exif, png, saved, upright
 from playwright.sync_api import expect
 
 from .tab import ANSWER, Tab, file
+
+pytestmark = pytest.mark.long
 
 SOURCE = "déjà 🌳\n```\n<|im_end|>\n"
 
@@ -35,6 +38,7 @@ def test_a_text_file_is_the_same_however_it_was_saved(tab, server):
     assert tab.page.get_by_role("dialog").locator("pre").text_content() == SOURCE
 
 
+@pytest.mark.full
 def test_what_cannot_be_attached_is_named_and_the_rest_is_kept(tab):
     refused = {
         "does not see images": file("cat.png", png(8, 8), "image/png"),

@@ -2,10 +2,13 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from ..serving import FAIL, HOLD, wait_for
 from .tab import ANSWER, Tab
+
+pytestmark = pytest.mark.long
 
 
 def test_a_reply_streams_and_the_next_turn_reuses_it(tab, server):
@@ -102,6 +105,7 @@ def test_regenerating_and_editing_keep_the_old_versions(tab, server):
     expect(tab.reply).to_have_text("B")
 
 
+@pytest.mark.full
 def test_a_reply_goes_on_behind_another_chat(tab, server):
     server.say(ANSWER, "Begun", HOLD, " and ended")
     tab.send("Slow")
@@ -116,6 +120,7 @@ def test_a_reply_goes_on_behind_another_chat(tab, server):
     expect(tab.draft).to_have_value("half a thought")
 
 
+@pytest.mark.full
 def test_settings_reach_the_request_and_outlast_a_reload(tab, server):
     numbers = {"Temperature": "0", "Top-k": "7", "Min-p": "0.25", "Reply limit": "40", "Seed": "5"}
     tab.configure({"System prompt": "Be a <tree>."} | numbers)
@@ -131,6 +136,7 @@ def test_settings_reach_the_request_and_outlast_a_reload(tab, server):
     expect(tab.answers).to_contain_text("reached its limit")
 
 
+@pytest.mark.full
 def test_the_key_is_asked_for_and_never_exported(profile, serve):
     server = serve("--api-key", "open-sesame")
     server.headers = {"x-api-key": "open-sesame"}
@@ -156,6 +162,7 @@ def test_errors_keep_what_was_typed_and_received(tab, server):
     expect(tab.questions.last).to_contain_text("🌳" * 3000)
 
 
+@pytest.mark.full
 def test_a_lost_server_loses_nothing(profile, serve):
     server = serve()
     tab = Tab(profile(), server)

@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from ..serving import HOLD
 from .tab import ANSWER, Tab, file
 
+pytestmark = pytest.mark.long
+
 SAMPLE = r"""Costs $5 or **$10**, with \(a_1 * b_2 * c\) and $|x|$ but `$a$`.
 $$
 x
@@ -54,6 +56,7 @@ def test_the_markdown_that_models_write(profile, server):
 
 
 @pytest.mark.skipif(not Path("/usr/share/javascript/katex").exists(), reason="needs Debian's KaTeX")
+@pytest.mark.full
 def test_the_system_libraries_colour_and_typeset(tab):
     tab.ask("Show", SAMPLE + r"$\def\a{\a}\a$ $\broken{$ $\href{https://a.example}{x}$")
     expect(tab.reply.locator(".hljs-comment")).to_have_text(["/* $one$", "two */"])
@@ -83,6 +86,7 @@ def test_words_and_names_never_become_markup(tab, server):
     assert all(url.startswith(server.url) for url in requests)
 
 
+@pytest.mark.full
 def test_a_tangled_reply_is_shown_as_it_is(tab):
     tab.ask("Nest", ">" * 100 + " deep")
     expect(tab.reply).to_have_text(">" * 100 + " deep")
@@ -154,6 +158,7 @@ def test_every_prefix_is_drawn_as_if_parsed_whole(tab):
 @pytest.mark.parametrize(
     ("start", "piece"), [("", "Some **bold** words.\n\n- one\n- two\n\n"), ("```\n", "a = 1;\n\n")]
 )
+@pytest.mark.full
 def test_the_work_for_a_long_reply_grows_with_its_length(tab, start, piece):
     """80,000 characters are some 20,000 tokens."""
     text = start + piece * (80_000 // len(piece))
@@ -177,6 +182,7 @@ def test_the_work_for_a_long_reply_grows_with_its_length(tab, start, piece):
     assert n_removed < 200
 
 
+@pytest.mark.full
 def test_the_view_follows_a_reply_until_the_reader_scrolls_away(tab, server):
     server.say(ANSWER, "x\n\n" * 60, "middle", HOLD, "\n\ny" * 60, "\n\nlast")
     tab.send("Go")

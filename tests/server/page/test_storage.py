@@ -10,6 +10,8 @@ from playwright.sync_api import expect
 from ..serving import HOLD
 from .tab import ANSWER, Tab, file
 
+pytestmark = pytest.mark.long
+
 # Never rewrite this file: it stands for what version 1 left in browsers and on disks.
 VERSION_1 = Path(__file__).with_name("chats-v1.json").read_text()
 ARCHIVE = json.loads(VERSION_1)
@@ -48,15 +50,15 @@ def test_a_version_1_database_opens(profile, server):
     check_version_1(Tab(context, server))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_version_1_export_is_imported_once(tab, encoding):
-    for _ in range(2):
+def test_a_version_1_export_is_imported_once(tab):
+    for encoding in ("utf-8-sig", "utf-16"):
         import_archive(tab, VERSION_1.replace("\n", "\r\n").encode(encoding))
         expect(tab.notices).to_have_text("Imported 2 chats.")
         tab.page.reload()
     check_version_1(tab)
 
 
+@pytest.mark.full
 def test_a_bad_import_names_its_fault_and_adds_nothing(tab):
     def changed(*path, to):
         holder = archive = copy.deepcopy(ARCHIVE)
@@ -79,6 +81,7 @@ def test_a_bad_import_names_its_fault_and_adds_nothing(tab):
     expect(tab.chats).to_have_count(0)
 
 
+@pytest.mark.full
 def test_search_rename_and_delete(tab):
     import_archive(tab, ARCHIVE)
     search = tab.page.get_by_role("searchbox")
@@ -130,6 +133,7 @@ def test_two_tabs_follow_each_other_and_overwrite_nothing(tab, server):
     assert texts == {"Start", "A", "Seen in both", "B", "Left", "C", "Right", "D"}
 
 
+@pytest.mark.full
 def test_a_closed_tab_keeps_most_of_its_reply(tab, server):
     server.say(ANSWER, "Received", HOLD)
     tab.send("Go")
@@ -157,6 +161,7 @@ def test_full_storage_is_told_and_caught_up_with(tab, server):
     expect(tab.chats).to_have_text(["Later", "Precious"])
 
 
+@pytest.mark.full
 def test_the_page_works_without_storage(profile, server):
     context = profile()
     context.add_init_script("""
