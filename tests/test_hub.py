@@ -12,8 +12,13 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 from conftest import BUILD
+from container_models import small
+from engine_models import TEMPLATE
 from filelock import FileLock
 from hub_stand_in import REPO, Hub, sha256
+from mlx_packs import write_pack
+from ninfer_files import artifact
+from pictures import png
 
 MODEL = "Bonsai-PTQ1_0.gguf"
 WEIGHTS = random.Random(0).randbytes(300_000)
@@ -475,3 +480,31 @@ def test_the_real_hub(sankan, tmp_path):
     done = sankan("pull", repo, env={"HF_HUB_CACHE": str(tmp_path)})
     theirs = huggingface_hub.hf_hub_download(repo, "model.safetensors", cache_dir=tmp_path)
     assert Path(theirs).parent == Path(done.stdout.decode().strip())
+
+
+def test_hf_gives_packs_and_ninfer_files_that_see(sankan, hub, tmp_path):
+    (tmp_path / "ninfer").mkdir()
+    (tmp_path / "cat.png").write_bytes(png(100, 70))
+    pack = write_pack(small(), tmp_path / "pack")
+    file = artifact(small(), "t2").write(tmp_path / "ninfer/B.ninfer", cuts=(1 << 20,))
+    question = (
+        "--image",
+        tmp_path / "cat.png",
+        "-p",
+        "What?",
+        "-n",
+        8,
+        "-s",
+        1,
+        "-c",
+        256,
+        "-t",
+        1,
+    )
+    question += ("--chat-template-file", TEMPLATE, "--no-thinking")
+    for path, folder in (pack, pack), (file, file.parent):
+        hub.files = files_in(folder)
+        env = {"HF_HOME": str(tmp_path / f"home-{folder.name}")}
+        fetched = sankan("run", "-hf", REPO, *question, env=env).stdout
+        assert fetched.strip()
+        assert fetched == sankan("run", path, *question).stdout

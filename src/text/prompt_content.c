@@ -100,7 +100,8 @@ static sankan_status add_other(sk_content *content, json_object *part, const cha
                        type ? type : "none", content->blindness ? "only" : "and images only");
     if (content->blindness) return sk_refuse_image(content->blindness, err);
     if (!content->chat->shows_images)
-        return sk_refuse_image("the chat template has no place for them; use the model's own", err);
+        return sk_refuse_image(
+            "the chat template has no place for them; give another with --chat-template-file", err);
     if (strcmp(role, "user") != 0)
         return sk_fail(err, SANKAN_E_ARGUMENT,
                        "a system message cannot have an image; put it in a user's");
