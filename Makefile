@@ -11,6 +11,8 @@ export PROMPT
 BENCH ?=
 # Arguments of tests/fuzzing.py, such as jobs.
 FUZZ ?= --seconds 600
+# The back end for `make test-gpu`.
+DEVICE ?= cuda
 PREFIX ?= /usr/local
 # Which Python tests `make test` runs.
 MARKS ?= not full and not pip
@@ -36,7 +38,7 @@ JS_FILES = $(wildcard web/*.js)
 
 .NOTPARALLEL:
 .PHONY: all run install deb wheel test test-native test-arm test-pip test-full test-gpu \
-	test-sanitized test-fuzz test-programs fuzz bench lint format clean
+	test-cooperative test-sanitized test-fuzz test-programs fuzz bench lint format clean
 
 all:
 	@scripts/install-packages build
@@ -99,9 +101,19 @@ test-pip: test-programs
 test-full: test $(VENV)/requirements-full.txt
 	$(PYTEST) -m 'full or pip'
 
-# Every check and benchmark of the CUDA back end, on this machine's GPU.
+# Every check and benchmark of a GPU back end, on this machine's GPU.
 test-gpu: test-programs
-	$(VENV)/bin/python tools/check_gpu.py --build $(BUILD)
+	$(VENV)/bin/python tools/check_gpu.py --build $(BUILD) --device $(DEVICE)
+
+# Debian 12's glslc, Vulkan headers and lavapipe are from before cooperative matrices.
+test-cooperative: NEWER = $(abspath $(BUILD))-cooperative
+test-cooperative: $(VENV)/requirements.txt
+	test -d $(NEWER)/tools || micromamba create -q -y -p $(NEWER)/tools -c conda-forge \
+		mesa-lavapipe shaderc libvulkan-headers
+	$(MAKE) test-programs BUILD=$(NEWER)/build OPTIONS='-DSANKAN_CUDA=OFF \
+		-DSANKAN_GLSLC=$(NEWER)/tools/bin/glslc -DSANKAN_VULKAN_HEADERS=$(NEWER)/tools/include'
+	SANKAN_LAVAPIPE=$$(echo $(NEWER)/tools/share/vulkan/icd.d/lvp_icd.*.json) \
+		SANKAN_BUILD=$(NEWER)/build $(VENV)/bin/pytest -q tests/test_vulkan.py -k cooperative
 
 test-sanitized:
 	$(MAKE) test-native BUILD=$(BUILD)-sanitized OPTIONS='$(OPTIONS) $(SANITIZED_OPTIONS)' \
@@ -148,4 +160,4 @@ $(VENV)/%.txt: scripts/%.txt
 	@cp $< $@
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-fuzz $(ARM) dist
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-fuzz $(BUILD)-cooperative $(ARM) dist

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -15,7 +16,11 @@ from gpus import (
     logits,
     needs,
     slow,
+    spy,
 )
+from synth.tower import pixels, write_tower
+from tiny_folders import tiny_folder
+from tiny_towers import KEPT, SHAPES, SIZES, recorded_rows
 
 OTHER_KERNELS = [
     "--decode -b 1",
@@ -107,3 +112,32 @@ def test_the_27b_fits_consumer_cards(sankan, make_model, kind, memory, cache, co
     chosen = plan(sankan, kind, model, "--gpu-memory", memory, "--kv-dtype", cache, "--gpu-compact")
     assert chosen["n_gpu_layers"] == 64
     assert chosen["context"] >= context
+
+
+def encode(driver, folder, kind, packing, env):
+    """Gives the device that ran the tower, and its error against transformers."""
+    model = tiny_folder("qwen3_5").write(folder / "text")
+    write_tower(folder / "mmproj.gguf", SHAPES["tiny"], packing)
+    width, height = SIZES[0]
+    arguments = model, folder / "mmproj.gguf", kind, "auto", 1, f"{width}x{height}"
+    done = driver("encode_image")(*arguments, stdin=pixels(width, height).tobytes(), env=env)
+    rows, expected = np.frombuffer(done.stdout, "<f4")[KEPT], recorded_rows("tiny")[0].ravel()
+    error = np.linalg.norm(rows - expected) / np.linalg.norm(expected)
+    return json.loads(done.stderr)["device"], error
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("packing", "limit"), [("BF16", 2e-3), slow("Q8_0", 2.5e-2)])
+def test_the_tower_matches_transformers(driver, tmp_path, kind, packing, limit):
+    device, error = encode(driver, tmp_path, kind, packing, environment(kind))
+    assert device.lower().startswith(kind)
+    assert error < limit
+
+
+@pytest.mark.long
+@pytest.mark.skipif(bool(REAL) or sys.platform != "linux", reason="needs lavapipe")
+def test_a_tower_that_the_gpu_gets_wrong_runs_on_the_cpu(driver, tmp_path):
+    """The third device is that of the tower's check, after the model's and the start-up check's."""
+    device, error = encode(driver, tmp_path, "vulkan", "BF16", spy(idle_device=3))
+    assert device.startswith("CPU")
+    assert error < 1e-3

@@ -1,6 +1,7 @@
 """What is particular to the Vulkan back end: choosing a device, its limits and its faults."""
 
 import json
+import os
 import signal
 
 import numpy as np
@@ -59,6 +60,15 @@ def test_conformance(case, options):
 @pytest.mark.parametrize("run", ["9 70 compact", slow("9 70")])
 def test_rows_have_the_same_bits(driver, small, run):
     check_same_bits(driver, small, "vulkan", run, environment("vulkan"))
+
+
+@pytest.mark.skipif("SANKAN_LAVAPIPE" not in os.environ, reason="see make test-cooperative")
+def test_cooperative_matrices(sankan, driver, small):
+    plan = inspect(sankan, "-m", small, "--device", "vulkan", env=lavapipe())["plan"]
+    assert "matrix units" in plan["devices"]
+    for harness in ("project", "tower_operations"):
+        driver(f"test_{harness}")(env=lavapipe() | {"SANKAN_GPU": "vulkan"}, timeout=3600)
+    check_conformance("hybrid-q2-legacy", "--device vulkan", lavapipe())
 
 
 @simulated

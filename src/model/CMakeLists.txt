@@ -10,5 +10,6 @@ target_sources(sankan_core PRIVATE
   race.c
   self_check.c
   vision.c
+  vision_check.c
   vision_load.c
 )

@@ -110,6 +110,9 @@ sankan_status sk_model_new_backend(const sk_model *model, bool on_gpu, sk_backen
 /* Fails when the GPU disagrees with the CPU on a small model like this one. */
 sankan_status sk_model_check_gpu(const sk_model *model, sankan_error *err);
 
+/* Whether two devices' results differ by no more than their rounding explains. */
+bool sk_devices_agree(const float *expected, const float *actual, size_t n);
+
 /* Fails when the GPU is slower than the CPU. */
 sankan_status sk_model_race_gpu(const sk_model *model, sankan_error *err);
 

@@ -138,10 +138,10 @@ static sankan_status run_steps(sk_model *model, const trial *t, float logits[N_S
     return SANKAN_OK;
 }
 
-static bool agree(const float *expected, const float *actual)
+bool sk_devices_agree(const float *expected, const float *actual, size_t n)
 {
     double difference = 0, size = 0;
-    for (size_t i = 0; i < N_VOCAB; i++) {
+    for (size_t i = 0; i < n; i++) {
         difference += (double)(expected[i] - actual[i]) * (expected[i] - actual[i]);
         size += (double)expected[i] * expected[i];
     }
@@ -166,7 +166,8 @@ sankan_status sk_model_check_gpu(const sk_model *real, sankan_error *err)
         sk_model_destroy(model);
     }
     for (size_t i = 0; i < N_STEPS && !status; i++)
-        if (!agree(t->logits[0][i], t->logits[1][i])) status = wrong_results(err);
+        if (!sk_devices_agree(t->logits[0][i], t->logits[1][i], N_VOCAB))
+            status = wrong_results(err);
     free(t);
     return status;
 }

@@ -15,10 +15,13 @@ typedef struct {
     sk_device_affine ffn_norm, ffn_up, ffn_down;
 } sk_device_block;
 
+typedef enum { SK_VISION_ANYWHERE, SK_VISION_ON_GPU, SK_VISION_ON_CPU } sk_vision_place;
+
 struct sk_vision {
     const sk_model *model;
     const sk_tower *tower;
     size_t max_tokens;
+    sk_vision_place place;
 
     sk_backend *backend; /* NULL until loading begins */
     size_t piece_rows;   /* patches; a whole number of tokens */
@@ -37,6 +40,9 @@ struct sk_vision {
 };
 
 bool sk_vision_is_loaded(const sk_vision *vision);
+
+/* Whether the model's GPU gives what the CPU gives for a part of this tower. */
+bool sk_vision_trusts_gpu(const sk_vision *vision);
 
 /* Chooses the device, or loads one more matrix. A failure unloads all. */
 sankan_status sk_vision_load_more(sk_vision *vision, sankan_error *err);

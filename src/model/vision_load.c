@@ -177,8 +177,6 @@ static sankan_status open_device(sk_vision *vision, bool on_gpu, sankan_error *e
 {
     SK_TRY(sk_model_new_backend(vision->model, on_gpu, &vision->backend, err));
     sk_backend *backend = vision->backend;
-    if (!backend->attend_patches)
-        return sk_fail(err, SANKAN_E_UNSUPPORTED, "%s runs no tower", backend->description);
     vision->piece_rows = sk_round_up(backend->preferred_rows, SK_TOKEN_PATCHES);
     layout plan = lay_out(vision, vision->max_tokens * SK_TOKEN_PATCHES);
 
@@ -202,7 +200,10 @@ static sankan_status open_device(sk_vision *vision, bool on_gpu, sankan_error *e
 
 static sankan_status begin_loading(sk_vision *vision, sankan_error *err)
 {
-    if (!vision->model->gpu || open_device(vision, true, NULL)) {
+    if (vision->place != SK_VISION_ANYWHERE) {
+        SK_TRY(open_device(vision, vision->place == SK_VISION_ON_GPU, err));
+    } else if (!vision->model->gpu || !sk_vision_trusts_gpu(vision) ||
+               open_device(vision, true, NULL)) {
         sk_vision_unload(vision);
         SK_TRY(open_device(vision, false, err));
     }
