@@ -10,6 +10,9 @@ enum { LEAST_SAMPLES = 2, LIFETIME = 512 };
 /* In plain steps. Sizes not yet measured look cheap, so that they get measured. */
 static const double HOPED_ROW_COST = 0.05, LEAST_ROW_COST = 0.005;
 
+/* Drafts must promise more than the noise in the times. */
+static const double LEAST_SPEEDUP = 1.03;
+
 static bool is_known(const sk_step_costs *costs, size_t n_drafts)
 {
     const struct sk_step_time *time = &costs->times[n_drafts];
@@ -84,7 +87,7 @@ void sk_choose_drafts(const sk_step_costs *costs, sk_offer *offers, size_t n_off
     if (!is_known(costs, 0)) return;
     sk_offer *taken[SK_MAX_DRAFTS];
     size_t n_taken = 0, n_best = 0;
-    double tokens = (double)n_offers, drafting_cost = 0, best_rate = tokens;
+    double tokens = (double)n_offers, drafting_cost = 0, best_rate = tokens * LEAST_SPEEDUP;
     while (n_taken < room && n_taken < SK_MAX_DRAFTS) {
         sk_offer *next = offers;
         for (sk_offer *offer = offers + 1; offer < offers + n_offers; offer++)
