@@ -4,7 +4,9 @@ import base64
 import gzip
 import json
 import random
+import re
 from itertools import chain
+from pathlib import Path
 
 import pytest
 from conftest import ROOT
@@ -240,6 +242,14 @@ def test_the_head_stays_right_through_reuse_and_company(run_rounds, right):
     assert acceptance(*results) > 0.9
 
 
+@pytest.mark.full
+def test_past_the_heads_window(in_turn, cold, right):
+    request = raw(noise(0, 17000), max_tokens=100)
+    (result,) = in_turn(right, [request], context=17408, **THREE)
+    assert [result["tokens"]] == cold(right, [request], context=17408, spec="off")
+    assert acceptance(result) > 0.7  # the model itself still attends to the start
+
+
 LINES = [f"    {words(n, 4)}" if n % 7 else "" for n in range(1, 30)]
 
 
@@ -288,6 +298,18 @@ def test_spellings(sankan, right, options, chosen):
     assert found["spec"] == chosen
     for size in "weights_bytes", "cache_bytes":
         assert (found[size] > plain[size]) == (chosen == "mtp")
+
+
+@pytest.mark.full
+def test_a_head_that_was_not_asked_for_gives_way_to_the_context(sankan, right):
+    """This model's head doubles the cache, of 2 kB a token."""
+    free = int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1])
+    context = int(0.7 * free / 2)
+    if context > 1 << 24:
+        pytest.skip("no context fills so much memory")
+    command = ("inspect", right, "--json", "--device", "cpu", "--kv-dtype", "f32", "-c", context)
+    for spec, chosen in ("auto", "lookup"), ("mtp", "mtp"):
+        assert json.loads(sankan(*command, "--spec", spec).stdout)["plan"]["spec"] == chosen
 
 
 def test_an_unknown_way_to_draft_is_bad_usage(sankan, right):
