@@ -20,6 +20,7 @@ typedef struct sk_images {
     size_t count;
     size_t width;     /* of an embedding */
     size_t n_decoded; /* that the engine's totals still lack */
+    bool left_out;    /* one was turned into a notice, so the prompt is out of date */
 } sk_images;
 
 static inline size_t sk_image_n_rows(const sk_image *image)

@@ -37,14 +37,15 @@ sankan_request sankan_default_request(void)
 static sankan_status parse_part(const char *text, json_type type, const char *what,
                                 json_object **value, sankan_error *err)
 {
-    if (!text) return SANKAN_OK;
+    if (!text || *value) return SANKAN_OK;
     if (sk_json_parse(value, text, strlen(text), what, err)) return SANKAN_E_ARGUMENT;
     if (json_object_is_type(*value, type)) return SANKAN_OK;
     return sk_fail(err, SANKAN_E_ARGUMENT, "%s must be a JSON %s", what, json_type_to_name(type));
 }
 
 static sankan_status build_chat(sankan_model *model, const sankan_request *request,
-                                sk_prompt *prompt, json_object **tools, sankan_error *err)
+                                sk_prompt *prompt, json_object **messages, json_object **tools,
+                                sankan_error *err)
 {
     const sk_chat *chat;
     SK_TRY(sk_require_chat(model, &chat, err));
@@ -53,27 +54,29 @@ static sankan_status build_chat(sankan_model *model, const sankan_request *reque
                                        : sk_effort_from_word(request->reasoning_effort),
                          .blindness = model->sight.tower ? NULL : model->sight.fault.message};
     sankan_status status =
-        parse_part(request->messages, json_type_array, "the list of messages", &c.messages, err);
+        parse_part(request->messages, json_type_array, "the list of messages", messages, err);
     if (!status)
         status = parse_part(request->tools, json_type_array, "the list of tools", tools, err);
     if (!status)
         status = parse_part(request->template_variables, json_type_object,
                             "the set of template variables", &c.kwargs, err);
+    c.messages = *messages;
     c.tools = *tools;
     if (!status) status = sk_prompt_build(prompt, chat, &c, err);
-    json_object_put(c.messages);
     json_object_put(c.kwargs);
     return status;
 }
 
-/* The caller releases both results, also after a failure. */
+/* The JSON is parsed unless it has been. The caller releases it and the prompt, also after a
+ * failure. */
 static sankan_status build_prompt(sankan_model *model, const sankan_request *request,
-                                  sk_prompt *prompt, json_object **tools, sankan_error *err)
+                                  sk_prompt *prompt, json_object **messages, json_object **tools,
+                                  sankan_error *err)
 {
     *prompt = (sk_prompt){.start = SK_START_RAW, .effort = SK_EFFORT_OFF};
     if (!!request->messages + !!request->text + !!request->tokens != 1)
         return sk_fail(err, SANKAN_E_ARGUMENT, "a request needs one of messages, text and tokens");
-    if (request->messages) return build_chat(model, request, prompt, tools, err);
+    if (request->messages) return build_chat(model, request, prompt, messages, tools, err);
     if (request->text)
         return sankan_tokenize(model, request->text, request->text_size,
                                SANKAN_ADD_BOS | SANKAN_PARSE_SPECIALS, &prompt->tokens,
@@ -90,18 +93,24 @@ static sankan_status build_prompt(sankan_model *model, const sankan_request *req
 sankan_status sankan_request_tokens(sankan_model *model, const sankan_request *request,
                                     int32_t **tokens, size_t *n_tokens, sankan_error *err)
 {
-    sk_prompt prompt;
-    json_object *tools = NULL;
-    sankan_status status = build_prompt(model, request, &prompt, &tools, err);
-    sk_images images = {0};
-    if (!status) status = sk_images_place(&images, &prompt, &model->sight, request, err);
-    sk_images_free(&images);
-    if (!status) {
-        *tokens = prompt.tokens;
-        *n_tokens = prompt.n_tokens;
-        prompt.tokens = NULL;
-    }
-    sk_prompt_free(&prompt);
+    json_object *messages = NULL, *tools = NULL;
+    sankan_status status;
+    bool again;
+    do {
+        sk_prompt prompt;
+        sk_images images = {0};
+        status = build_prompt(model, request, &prompt, &messages, &tools, err);
+        if (!status) status = sk_images_place(&images, &prompt, &model->sight, request, err);
+        if (!status) {
+            *tokens = prompt.tokens;
+            *n_tokens = prompt.n_tokens;
+            prompt.tokens = NULL;
+        }
+        again = images.left_out;
+        sk_images_free(&images);
+        sk_prompt_free(&prompt);
+    } while (again);
+    json_object_put(messages);
     json_object_put(tools);
     return status;
 }
@@ -268,13 +277,14 @@ static sankan_status set_constraint(sk_job *job, sankan_model *model, const sk_p
 }
 
 static sankan_status set_up(sk_job *job, sankan_model *model, const sankan_request *request,
-                            sk_prompt *prompt, size_t context, sankan_error *err)
+                            sk_prompt *prompt, json_object **messages, size_t context,
+                            sankan_error *err)
 {
     if (request->n_top_logprobs > SANKAN_MAX_TOP_LOGPROBS)
         return sk_fail(err, SANKAN_E_ARGUMENT, "%zu top log-probabilities is over the limit of %d",
                        request->n_top_logprobs, SANKAN_MAX_TOP_LOGPROBS);
     SK_TRY(sk_require_tokenizer(model, err));
-    SK_TRY(build_prompt(model, request, prompt, &job->tools, err));
+    SK_TRY(build_prompt(model, request, prompt, messages, &job->tools, err));
     SK_TRY(sk_images_place(&job->images, prompt, &model->sight, request, err));
     SK_TRY(take_prompt(job, prompt, request->max_tokens, context, err));
     choose_marks(job, prompt);
@@ -282,7 +292,7 @@ static sankan_status set_up(sk_job *job, sankan_model *model, const sankan_reque
     SK_TRY(take_biases(job, model, request, err));
     SK_TRY(set_reasoning_limits(job, prompt, request, err));
     SK_TRY(set_constraint(job, model, prompt, request, err));
-    SK_TRY(sk_images_identify(&job->images, job->tokens, &model->sight, err));
+    SK_TRY(sk_images_identify(&job->images, prompt, job->tokens, &model->sight, err));
     sk_reply_options parsing = {.start = prompt->start,
                                 .tools = job->tools,
                                 .stops = request->stops,
@@ -296,9 +306,10 @@ static sankan_status set_up(sk_job *job, sankan_model *model, const sankan_reque
     return job->stream ? SANKAN_OK : sk_out_of_memory(err);
 }
 
-sankan_status sk_job_create(sk_job **job, sankan_model *model, const sankan_request *request,
-                            size_t context, sankan_error *err)
+static sankan_status create(sk_job **job, sankan_model *model, const sankan_request *request,
+                            json_object **messages, size_t context, bool *again, sankan_error *err)
 {
+    *again = false;
     sk_job *made = malloc(sizeof *made);
     if (!made) return sk_out_of_memory(err);
     *made = (sk_job){.vocabulary = &model->checkpoint->vocabulary,
@@ -311,11 +322,23 @@ sankan_status sk_job_create(sk_job **job, sankan_model *model, const sankan_requ
                      .sampler.seed = request->seed,
                      .submitted = sk_now()};
     sk_prompt prompt = {0};
-    sankan_status status = set_up(made, model, request, &prompt, context, err);
+    sankan_status status = set_up(made, model, request, &prompt, messages, context, err);
+    *again = made->images.left_out;
     sk_prompt_free(&prompt);
     if (status)
         sk_job_destroy(made);
     else
         *job = made;
+    return status;
+}
+
+sankan_status sk_job_create(sk_job **job, sankan_model *model, const sankan_request *request,
+                            size_t context, sankan_error *err)
+{
+    json_object *messages = NULL;
+    sankan_status status = SANKAN_OK;
+    for (bool again = true; again;)
+        status = create(job, model, request, &messages, context, &again, err);
+    json_object_put(messages);
     return status;
 }

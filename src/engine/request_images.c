@@ -18,6 +18,18 @@ sankan_status sk_blame_image(sankan_status status, size_t index, sankan_error *e
     return status;
 }
 
+/* Passes over a tool's bad image, so that one pass finds them all. */
+static sankan_status judge(sankan_status status, sk_images *images, const sk_prompt *prompt,
+                           size_t index, const sankan_error *cause, sankan_error *err)
+{
+    if (!status) return SANKAN_OK;
+    images->left_out =
+        status != SANKAN_E_MEMORY && sk_leave_out_image(prompt, index, cause->message);
+    if (images->left_out) return SANKAN_OK;
+    if (err) *err = *cause;
+    return sk_blame_image(status, index, err);
+}
+
 static sankan_status copy_given(const sankan_request *request, size_t index, sk_buffer *file,
                                 sankan_error *err)
 {
@@ -46,9 +58,8 @@ static sankan_status measure(sk_image *image, size_t index, const sk_prompt *pro
 {
     sk_picture *picture = &image->picture;
     sk_buffer *file = &picture->file;
-    SK_TRY(prompt->images
-               ? copy_shown(request, json_object_array_get_idx(prompt->images, index), file, err)
-               : copy_given(request, index, file, err));
+    SK_TRY(prompt->images ? copy_shown(request, sk_prompt_image(prompt, index), file, err)
+                          : copy_given(request, index, file, err));
     SK_TRY(sk_image_measure((sankan_image){file->data, file->size}, &picture->source, err));
     picture->size = sk_image_fit(picture->source, sight->min_tokens, sight->max_tokens);
     image->n_across = picture->size.width / SK_TOKEN_SIDE;
@@ -112,9 +123,12 @@ sankan_status sk_images_place(sk_images *images, sk_prompt *prompt, const sk_sig
     if (!images->items) return sk_out_of_memory(err);
     images->count = n;
     images->width = sight->tower->shape.output_width;
-    for (size_t i = 0; i < n; i++)
-        SK_TRY(sk_blame_image(measure(&images->items[i], i, prompt, sight, request, err), i, err));
-    return repeat_pads(images, prompt, sight->pad, err);
+    for (size_t i = 0; i < n; i++) {
+        sankan_error cause;
+        sankan_status status = measure(&images->items[i], i, prompt, sight, request, &cause);
+        SK_TRY(judge(status, images, prompt, i, &cause, err));
+    }
+    return images->left_out ? SANKAN_E_FORMAT : repeat_pads(images, prompt, sight->pad, err);
 }
 
 static void write_ids(const sk_image *image, int32_t *tokens)
@@ -126,8 +140,8 @@ static void write_ids(const sk_image *image, int32_t *tokens)
     }
 }
 
-sankan_status sk_images_identify(sk_images *images, int32_t *tokens, sk_sight *sight,
-                                 sankan_error *err)
+sankan_status sk_images_identify(sk_images *images, const sk_prompt *prompt, int32_t *tokens,
+                                 sk_sight *sight, sankan_error *err)
 {
     for (size_t i = 0, held = 0; i < images->count; i++) {
         sk_picture *picture = &images->items[i].picture;
@@ -135,14 +149,15 @@ sankan_status sk_images_identify(sk_images *images, int32_t *tokens, sk_sight *s
         SK_TRY(sk_sight_digest(sight, file, picture->size, &picture->digest, err));
         write_ids(&images->items[i], tokens);
         if (sk_sight_has_decoded(sight, picture)) continue;
-        SK_TRY(sk_blame_image(sk_sight_decode(sight, picture, err), i, err));
+        sankan_error cause;
+        SK_TRY(judge(sk_sight_decode(sight, picture, &cause), images, prompt, i, &cause, err));
         images->n_decoded++;
         held += 3 * picture->size.width * picture->size.height;
         if (held <= MAX_HELD_PIXELS) continue;
         free(picture->rgb);
         picture->rgb = NULL;
     }
-    return SANKAN_OK;
+    return images->left_out ? SANKAN_E_FORMAT : SANKAN_OK;
 }
 
 void sk_images_free(sk_images *images)

@@ -67,7 +67,7 @@ typedef struct {
     sk_reply_start start; /* for sk_reply_options */
     sk_effort effort;     /* as rendered: SK_EFFORT_OFF if the model will not reason, else a tier */
 
-    json_object *images; /* the messages' parts that are images, in the order of their pads */
+    json_object *images; /* a list, in the order of their pads; see sk_prompt_image */
 } sk_prompt;
 
 /* A final assistant message without calls is left open, for the model to continue. Only the
@@ -75,6 +75,13 @@ typedef struct {
 sankan_status sk_prompt_build(sk_prompt *prompt, const sk_chat *chat,
                               const sk_conversation *conversation, sankan_error *err);
 void sk_prompt_free(sk_prompt *prompt);
+
+/* The part of a client's message that gave the image. */
+json_object *sk_prompt_image(const sk_prompt *prompt, size_t index);
+
+/* If a tool returned the image, turns it into a notice in the conversation's messages, from which
+ * the prompt must then be built again. `cause` starts with the verb. */
+bool sk_leave_out_image(const sk_prompt *prompt, size_t index, const char *cause);
 
 /* A template writes one where each image goes. */
 #define SK_IMAGE_PAD "<|image_pad|>"

@@ -58,7 +58,7 @@ sankan_status sk_content_add(sk_content *content, json_object *given, const char
 json_object *sk_content_take(sk_content *content);
 void sk_content_free(sk_content *content);
 
-/* The client's parts for the images in normalized messages. */
+/* The images in normalized messages, for sk_prompt. */
 json_object *sk_list_images(const json_object *messages, bool *failed);
 
 /* prompt_messages.c */

@@ -160,12 +160,37 @@ json_object *sk_list_images(const json_object *messages, bool *failed)
     json_object *images = json_object_new_array();
     *failed |= !images;
     for (size_t i = 0; i < sk_json_length(messages); i++) {
-        json_object *parts =
-            json_object_object_get(json_object_array_get_idx(messages, i), "content");
+        json_object *message = json_object_array_get_idx(messages, i);
+        json_object *parts = json_object_object_get(message, "content");
         for (size_t j = 0; j < sk_json_length(parts); j++) {
             json_object *given = json_object_get_userdata(json_object_array_get_idx(parts, j));
-            if (given) sk_put_item(images, json_object_get(given), failed);
+            if (!given) continue;
+            json_object *image = json_object_new_object();
+            sk_put_member(image, "part", json_object_get(given), failed);
+            sk_put_member(image, "from_tool", json_object_new_boolean(sk_has_role(message, "tool")),
+                          failed);
+            sk_put_item(images, image, failed);
         }
     }
     return images;
+}
+
+json_object *sk_prompt_image(const sk_prompt *prompt, size_t index)
+{
+    return json_object_object_get(json_object_array_get_idx(prompt->images, index), "part");
+}
+
+bool sk_leave_out_image(const sk_prompt *prompt, size_t index, const char *cause)
+{
+    json_object *image = prompt->images ? json_object_array_get_idx(prompt->images, index) : NULL;
+    if (!json_object_get_boolean(json_object_object_get(image, "from_tool"))) return false;
+    sk_buffer notice = {0};
+    sk_buffer_printf(&notice, "[An image was left out: it %s.]", cause);
+    bool failed = notice.failed;
+    /* A part that has a text is that text, whatever its type. */
+    if (!failed)
+        sk_put_member(sk_prompt_image(prompt, index), "text", json_object_new_string(notice.data),
+                      &failed);
+    sk_buffer_free(&notice);
+    return !failed;
 }

@@ -167,6 +167,26 @@ def test_a_tools_address_leaves_a_notice(seer):
     assert "left out" in prompt_of(seer, [user("A"), {"role": "tool", "content": [shown]}])
 
 
+def test_a_tools_bad_image_leaves_a_notice_with_the_cause(seer):
+    gif, cut = saved(drawing(9, 9), "GIF"), DOG[:-999]
+    for file in gif, cut, b"":
+        bodies = agent_bodies(file)
+        [n_prompt] = {converse(seer, p, b | SEEDED, True).n_prompt for p, b in bodies.items()}
+        if file is not cut:
+            counted = seer.ask(f"{MESSAGES}/count_tokens", bodies[MESSAGES])
+            assert counted == {"input_tokens": n_prompt}
+
+    notices = (
+        "[An image was left out: it is a damaged PNG file (it is cut short); save it again.]",
+        "[An image was left out: it is in the GIF format; convert it to JPEG, PNG or WebP.]",
+    )
+    result = {"role": "tool", "content": [part(cut), part(gif), part(CAT)] * 2}
+    plain = {"role": "tool", "content": [*map(text, notices), part(CAT)] * 2}
+    assert cold(seer, user("A"), result) == cold(seer, user("A"), plain)
+    for file in gif, cut:
+        assert seer.send(CHAT, {"messages": [user("A"), result, user([part(file)])]}).status == 400
+
+
 def test_a_template_without_images_refuses_them(launch, command, tmp_path):
     (tmp_path / "plain.jinja").write_text("{% for m in messages %}{{ m.content }}{% endfor %}")
     server = launch(*command, "--chat-template-file", tmp_path / "plain.jinja")
