@@ -27,6 +27,8 @@ sk_row sk_row_at(const sk_sequence *sequence, size_t index, int32_t token)
 {
     const sk_image *image = latest_image(sequence->images, index);
     if (!image || index >= sk_image_end(image)) {
+        const sk_image *next = latest_image(sequence->images, index + 1);
+        if (next != image && next->opener != SK_NO_TOKEN) token = next->opener;
         int32_t position = sk_position_after(image, index);
         return (sk_row){.token = token, .position = {position, position, position}};
     }

@@ -1,7 +1,9 @@
 /* The rows that a prompt's images take, and what they do to the positions of all later rows.
  *
  * Among a job's tokens an image's rows are negative ids, drawn from its hash. So whatever compares
- * or stores tokens tells images apart, and needs to know nothing of them. */
+ * or stores tokens tells images apart, and needs to know nothing of them. The marker before an
+ * image has such an id too: a prefix may end after the first row, whose own 31 bits are easily
+ * matched. */
 #pragma once
 
 #include "engine/cache.h"
@@ -11,6 +13,7 @@ typedef struct {
     size_t first_row;
     size_t n_across, n_down; /* tokens */
     int32_t position;        /* of its first row */
+    int32_t opener;          /* the marker before that, or SK_NO_TOKEN if there is none */
     sk_picture picture;
     float *embeddings; /* only while its rows are about to run */
 } sk_image;

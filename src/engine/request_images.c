@@ -67,9 +67,10 @@ static sankan_status measure(sk_image *image, size_t index, const sk_prompt *pro
     return SANKAN_OK;
 }
 
-static sankan_status repeat_pads(sk_images *images, sk_prompt *prompt, int32_t pad,
+static sankan_status repeat_pads(sk_images *images, sk_prompt *prompt, const sk_sight *sight,
                                  sankan_error *err)
 {
+    int32_t pad = sight->pad;
     size_t n_rows = prompt->n_tokens, row = 0, checkpoint = 0;
     for (size_t i = 0; i < images->count; i++) n_rows += sk_image_n_rows(&images->items[i]) - 1;
     int32_t *tokens = malloc(n_rows * sizeof *tokens);
@@ -83,6 +84,7 @@ static sankan_status repeat_pads(sk_images *images, sk_prompt *prompt, int32_t p
             continue;
         }
         next->first_row = row;
+        next->opener = row && tokens[row - 1] == sight->opener ? sight->opener : SK_NO_TOKEN;
         next->position = sk_position_after(next == images->items ? NULL : next - 1, row);
         while (row < sk_image_end(next)) tokens[row++] = pad;
         next++;
@@ -128,16 +130,21 @@ sankan_status sk_images_place(sk_images *images, sk_prompt *prompt, const sk_sig
         sankan_status status = measure(&images->items[i], i, prompt, sight, request, &cause);
         SK_TRY(judge(status, images, prompt, i, &cause, err));
     }
-    return images->left_out ? SANKAN_E_FORMAT : repeat_pads(images, prompt, sight->pad, err);
+    return images->left_out ? SANKAN_E_FORMAT : repeat_pads(images, prompt, sight, err);
+}
+
+static int32_t draw_id(const sk_digest *digest, uint64_t place)
+{
+    uint64_t bits = XXH3_64bits_withSeed(digest, sizeof *digest, place);
+    return INT32_MIN + (int32_t)(bits % (INT32_MAX - 1));
 }
 
 static void write_ids(const sk_image *image, int32_t *tokens)
 {
     const sk_digest *digest = &image->picture.digest;
-    for (size_t i = 0; i < sk_image_n_rows(image); i++) {
-        uint64_t bits = XXH3_64bits_withSeed(digest, sizeof *digest, i);
-        tokens[image->first_row + i] = INT32_MIN + (int32_t)(bits % (INT32_MAX - 1));
-    }
+    if (image->opener != SK_NO_TOKEN) tokens[image->first_row - 1] = draw_id(digest, UINT64_MAX);
+    for (size_t i = 0; i < sk_image_n_rows(image); i++)
+        tokens[image->first_row + i] = draw_id(digest, i);
 }
 
 sankan_status sk_images_identify(sk_images *images, const sk_prompt *prompt, int32_t *tokens,

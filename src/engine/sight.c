@@ -10,6 +10,8 @@
 /* The model's own least, and what its makers find enough for photos and screenshots. */
 enum { DEFAULT_MIN_TOKENS = 64, DEFAULT_MAX_TOKENS = 1024 };
 
+static const char OPENER[] = "<|vision_start|>";
+
 static sankan_status choose_limits(sk_sight *sight, const sankan_model_options *options,
                                    sankan_error *err)
 {
@@ -56,6 +58,7 @@ sankan_status sk_sight_open(sk_sight *sight, const char *model_path, const sk_ch
         if (!options->mmproj) return SANKAN_OK;
         return sk_fail(err, SANKAN_E_UNSUPPORTED, "%s; leave out --mmproj", sight->fault.message);
     }
+    sight->opener = sk_tokenizer_find(tokenizer, OPENER, strlen(OPENER));
     if (!options->mmproj) {
         find_tower(sight, model_path, model);
         return SANKAN_OK;

@@ -15,7 +15,7 @@ typedef struct {
     sankan_error fault;    /* and then why */
     sk_tower *own_tower;
     char *mmproj; /* its path */
-    int32_t pad;
+    int32_t pad, opener;
     size_t min_tokens, max_tokens;
 
     _Atomic uint64_t decoded[SK_N_REMEMBERED_IMAGES]; /* digests of those found to be sound */

@@ -1,6 +1,10 @@
 """Images through every protocol, with the cache, and beside other requests."""
 
 import base64
+import ctypes.util
+import hashlib
+import itertools
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -208,6 +212,36 @@ def test_a_cached_image_is_neither_decoded_nor_encoded_again(launch, command, se
         assert tokens == cold(seer, *messages, repeat_penalty=1.3, repeat_last_n=-1)
         assert least_cached <= n_cached < least_cached + N_CAT // 2
         assert work_done(server) == work
+
+
+def with_the_same_first_id(files, size, mmproj):
+    """The two files, with bytes after their ends that make their first rows' ids equal."""
+    xxh3 = ctypes.CDLL(ctypes.util.find_library("xxhash")).XXH3_64bits_withSeed
+    xxh3.argtypes = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64
+    xxh3.restype = ctypes.c_uint64
+    tower = 0
+    with mmproj.open("rb") as stream:
+        while piece := stream.read(256 << 10):
+            tower = xxh3(piece, len(piece), tower)
+    seen = {}, {}
+    for number in itertools.count():
+        own = number % 2
+        file = files[own] + b"%d" % number
+        parts = hashlib.sha256(file).digest() + struct.pack("3Q", *size, tower)
+        first_id = xxh3(hashlib.sha256(parts).digest(), 32, 0) % (2**31 - 2)
+        if first_id in seen[not own]:
+            return file, seen[not own][first_id]
+        seen[own][first_id] = file
+
+
+def test_a_checkpoint_after_one_row_serves_no_other_image(launch, command, mmproj):
+    server = launch(*command)
+    files = with_the_same_first_id([png(2, 2, 1), png(2, 2, 2)], (256, 256), mmproj)
+    lead = prompt_of(server, [user([text("1"), part(files[0])])]).split(PAD)[0]
+    n_lead = len(server.ask("/tokenize", {"content": lead, "parse_special": True})["tokens"])
+    # Every prompt has a checkpoint after 4096 rows.
+    start = text("1" * (4096 - n_lead))
+    assert [ask(server, user([start, part(file)]), max_tokens=1)[1] for file in files] == [0, 0]
 
 
 def test_saved_conversations_know_their_images_and_tower(launch, command, seer, tmp_path):
