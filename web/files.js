@@ -4,7 +4,7 @@ import {byId, element, icon, iconButton} from './dom.js';
 import {fileData} from './store.js';
 
 const MAX_TEXT_SIZE = 4 << 20;
-// Every request carries all of a chat's images, and the server takes 32 MiB.
+// Every request carries all of a chat's images, and the server takes 128 MiB.
 const MAX_KEPT_SIZE = 2 << 20, MAX_PIXELS = 4 << 20, JPEG_QUALITY = 0.92;
 const SERVER_TYPES = ['image/jpeg', 'image/png', 'image/webp'];
 

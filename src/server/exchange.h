@@ -12,7 +12,7 @@
 #include "store.h"
 #include "text.h"
 
-enum { SV_N_STATUS_CLASSES = 6, SV_MAX_BODY = 32 << 20 };
+enum { SV_N_STATUS_CLASSES = 6, SV_MAX_BODY = 32 << 20, SV_MAX_BODY_WITH_IMAGES = 128 << 20 };
 
 struct sv_server {
     sv_options options;
@@ -37,6 +37,7 @@ enum {
     SV_OPEN = 1,      /* needs no key */
     SV_ANTHROPIC = 2, /* errors have Anthropic's shape */
     SV_NO_BODY = 4,   /* a POST whose body may be empty */
+    SV_IMAGES = 8,    /* its body may have images, and then has all those of a conversation */
 };
 
 typedef struct {

@@ -21,9 +21,15 @@ static bool is_preflight(const char *method)
     return strcmp(method, "OPTIONS") == 0;
 }
 
+static size_t body_limit(const sv_exchange *x)
+{
+    bool images = x->route && x->route->flags & SV_IMAGES && x->server->info->has_vision;
+    return images ? SV_MAX_BODY_WITH_IMAGES : SV_MAX_BODY;
+}
+
 static void refuse_size(sv_exchange *x)
 {
-    sv_refuse(x, 413, "the body is over the limit of %d MiB", SV_MAX_BODY >> 20);
+    sv_refuse(x, 413, "the body is over the limit of %zu MiB", body_limit(x) >> 20);
 }
 
 /* Says whether to answer without reading the body. Otherwise even a refused one is read, because a
@@ -40,15 +46,15 @@ static bool check_headers(sv_exchange *x, const char *method, const char *path)
     if (encoding && strcasecmp(encoding, "identity") != 0)
         sv_refuse(x, 415, "the body is compressed; send plain JSON");
     unsigned long long promised = size ? strtoull(size, NULL, 10) : 0;
-    if (promised > SV_MAX_BODY) refuse_size(x);
-    return x->error.status && (promised > 2ULL * SV_MAX_BODY || sv_header(x, "Expect"));
+    if (promised > body_limit(x)) refuse_size(x);
+    return x->error.status && (promised > 2 * body_limit(x) || sv_header(x, "Expect"));
 }
 
 static bool take_upload(sv_exchange *x, const char *data, size_t size)
 {
     x->n_uploaded += size;
-    if (x->n_uploaded > SV_MAX_BODY) refuse_size(x);
-    if (x->error.status) return x->n_uploaded <= 2ULL * SV_MAX_BODY;
+    if (x->n_uploaded > body_limit(x)) refuse_size(x);
+    if (x->error.status) return x->n_uploaded <= 2 * body_limit(x);
     if (sv_hold(x, size)) sv_append(&x->upload, data, size);
     return true;
 }

@@ -1,18 +1,18 @@
 #include "exchange.h"
 
 static const sv_route ROUTES[] = {
-    {"POST", "/chat/completions", sv_chat_completions, 0},
+    {"POST", "/chat/completions", sv_chat_completions, SV_IMAGES},
     {"POST", "/chat/completions/control", sv_control, 0},
     {"POST", "/completions", sv_completions, 0},
-    {"POST", "/responses", sv_responses, 0},
-    {"POST", "/responses/input_tokens", sv_count_input, 0},
+    {"POST", "/responses", sv_responses, SV_IMAGES},
+    {"POST", "/responses/input_tokens", sv_count_input, SV_IMAGES},
     {"GET", "/responses/", sv_get_response, 0},
     {"DELETE", "/responses/", sv_delete_response, 0},
     {"GET", "/models", sv_models, 0},
     {"GET", "/models/", sv_model, 0},
 
-    {"POST", "/messages", sv_messages, SV_ANTHROPIC},
-    {"POST", "/messages/count_tokens", sv_count_tokens, SV_ANTHROPIC},
+    {"POST", "/messages", sv_messages, SV_ANTHROPIC | SV_IMAGES},
+    {"POST", "/messages/count_tokens", sv_count_tokens, SV_ANTHROPIC | SV_IMAGES},
 
     {"GET", "/health", sv_health, SV_OPEN},
     {"GET", "/props", sv_props, 0},
@@ -20,7 +20,7 @@ static const sv_route ROUTES[] = {
     {"POST", "/slots/", sv_slot, SV_NO_BODY},
     {"POST", "/tokenize", sv_tokenize, 0},
     {"POST", "/detokenize", sv_detokenize, 0},
-    {"POST", "/apply-template", sv_apply_template, 0},
+    {"POST", "/apply-template", sv_apply_template, SV_IMAGES},
     {"POST", "/completion", sv_native_completion, 0},
     {"GET", "/metrics", sv_metrics, 0},
 

@@ -166,6 +166,16 @@ def test_bad_images_are_refused_before_the_stream_starts(seer):
     assert "system message" in seer.send(CHAT, {"messages": [system, user("Hi")]}).text
 
 
+def test_a_chat_with_images_may_be_larger_than_other_bodies(seer, server):
+    photo = CAT + bytes(25 << 20)
+    body = {"messages": [user([part(photo)])], "max_tokens": 1}
+    assert [own.send(CHAT, body).status for own in (seer, server)] == [200, 413]
+    assert seer.send("/tokenize", body).status == 413
+    for path in CHAT, RESPONSES, MESSAGES, f"{MESSAGES}/count_tokens":
+        response = seer.send(path, b"", {"Content-Length": str(1 << 30)})
+        assert (response.status, "limit of 128 MiB" in response.text) == (413, True)
+
+
 def test_a_tools_address_leaves_a_notice(seer):
     shown = {"type": "image_url", "image_url": {"url": f"{seer.url}/health"}}
     assert "left out" in prompt_of(seer, [user("A"), {"role": "tool", "content": [shown]}])
