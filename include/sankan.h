@@ -82,6 +82,7 @@ typedef struct {
     const char *mmproj;
     bool no_mmproj;                            /* read no images */
     size_t image_min_tokens, image_max_tokens; /* images are resized to fit; 64 and 1024 */
+    bool no_mmproj_offload;                    /* run the tower on the CPU, even beside a GPU */
 } sankan_model_options;
 
 /* `options` may be NULL. */

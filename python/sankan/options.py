@@ -27,6 +27,7 @@ class FileOptions(TypedDict, total=False):
     chat_template: str | None
     mmproj: StrPath | None
     no_mmproj: bool | None
+    no_mmproj_offload: bool | None
     image_min_tokens: int | None
     image_max_tokens: int | None
 

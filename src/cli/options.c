@@ -53,6 +53,8 @@ const cli_option CLI_OPTIONS[] = {
      .help = "the vision tower (default: the model's own, or one beside it)"},
     {{"--no-mmproj", "--no-mmproj-auto"}, NULL, CLI_SEERS | CLI_PULL, CLI_SWITCH,
      FIELD(model.no_mmproj), .help = "read no images, and download no vision tower"},
+    {{"--no-mmproj-offload"}, NULL, CLI_SEERS, CLI_SWITCH, FIELD(model.no_mmproj_offload),
+     .help = "run the vision tower on the CPU, even beside a GPU"},
     {{"--image-min-tokens"}, "N", CLI_SEERS, CLI_NUMBER, FIELD(model.image_min_tokens),
      "enlarge smaller images to this many tokens (default 64)", 0, MAX_IMAGE_TOKENS, "-1 "},
     {{"--image-max-tokens"}, "N", CLI_SEERS, CLI_NUMBER, FIELD(model.image_max_tokens),
@@ -240,7 +242,7 @@ const cli_option CLI_OPTIONS[] = {
     {{"-ngld", "--gpu-layers-draft", "-ctkd", "-ctvd"}, "X", UNNEEDED},
     {{"--spec-draft-n-min", "--spec-draft-p-min", "--draft-min", "--draft-p-min"}, "X", UNNEEDED},
     {{"--lm-head-draft"}, NULL, UNNEEDED},
-    {{"--vision", "--mmproj-auto", "--mmproj-offload", "--no-mmproj-offload"}, NULL, UNNEEDED},
+    {{"--vision", "--mmproj-auto", "--mmproj-offload"}, NULL, UNNEEDED},
     {.commands = 0},
 };
 

@@ -94,7 +94,7 @@ static sankan_status start_encoding(sankan_engine *engine, const sk_job *job, sa
     e->paused = sk_now();
     if (!e->vision)
         SK_TRY(sk_vision_create(&e->vision, engine->model, e->sight->tower, e->sight->max_tokens,
-                                err));
+                                e->sight->on_cpu ? SK_VISION_ON_CPU : SK_VISION_ANYWHERE, err));
     e->embeddings = malloc(embeddings_size(job));
     if (!e->embeddings) return sk_out_of_memory(err);
     sk_extent size = e->picture.size;

@@ -50,6 +50,7 @@ sankan_status sk_sight_open(sk_sight *sight, const char *model_path, const sk_ch
                             sankan_error *err)
 {
     SK_TRY(choose_limits(sight, options, err));
+    sight->on_cpu = options->no_mmproj_offload;
     sight->pad = tokenizer ? sk_find_image_pad(tokenizer) : SK_NO_TOKEN;
     if (options->no_mmproj)
         return sk_fail(&sight->fault, SANKAN_OK, "images are turned off by --no-mmproj");

@@ -17,6 +17,7 @@ typedef struct {
     char *mmproj; /* its path */
     int32_t pad, opener;
     size_t min_tokens, max_tokens;
+    bool on_cpu;
 
     _Atomic uint64_t decoded[SK_N_REMEMBERED_IMAGES]; /* digests of those found to be sound */
 

@@ -234,7 +234,7 @@ sankan_status sk_vision_start(sk_vision *vision, const sk_vision_job *job, sanka
 }
 
 sankan_status sk_vision_create(sk_vision **out, const sk_model *model, const sk_tower *tower,
-                               size_t max_tokens, sankan_error *err)
+                               size_t max_tokens, sk_vision_place place, sankan_error *err)
 {
     if (max_tokens > SK_MAX_IMAGE_TOKENS)
         return sk_fail(err, SANKAN_E_ARGUMENT, "%zu tokens an image is over the limit of %d",
@@ -246,7 +246,7 @@ sankan_status sk_vision_create(sk_vision **out, const sk_model *model, const sk_
         free(blocks);
         return sk_out_of_memory(err);
     }
-    *vision = (sk_vision){model, tower, max_tokens, .blocks = blocks};
+    *vision = (sk_vision){model, tower, max_tokens, place, .blocks = blocks};
     *out = vision;
     return SANKAN_OK;
 }

@@ -10,10 +10,12 @@ enum { SK_MAX_IMAGE_TOKENS = 16384 };
 
 typedef struct sk_vision sk_vision;
 
-/* Borrows the model and the tower. It costs nothing until its first piece, which chooses the
- * device: the model's GPU if that then has room for images of `max_tokens`, and else the CPU. */
+typedef enum { SK_VISION_ANYWHERE, SK_VISION_ON_GPU, SK_VISION_ON_CPU } sk_vision_place;
+
+/* Borrows the model and the tower. It costs nothing until its first piece. Anywhere is the model's
+ * GPU if that then has room for images of `max_tokens`, and else the CPU. */
 sankan_status sk_vision_create(sk_vision **vision, const sk_model *model, const sk_tower *tower,
-                               size_t max_tokens, sankan_error *err);
+                               size_t max_tokens, sk_vision_place place, sankan_error *err);
 void sk_vision_destroy(sk_vision *vision);
 
 /* The device's description, or NULL before it has been chosen. */

@@ -14,8 +14,7 @@ static bool encode(const sk_vision *real, const sk_vision_job *job, sk_vision_pl
     sk_tower shallow = *real->tower;
     shallow.shape.n_blocks = 1;
     sk_vision *trial;
-    if (sk_vision_create(&trial, real->model, &shallow, N_TOKENS, NULL)) return false;
-    trial->place = place;
+    if (sk_vision_create(&trial, real->model, &shallow, N_TOKENS, place, NULL)) return false;
     sankan_status status = sk_vision_start(trial, job, NULL);
     for (double share = 0; !status && share < 1;) status = sk_vision_advance(trial, &share, NULL);
     sk_vision_destroy(trial);

@@ -15,8 +15,6 @@ typedef struct {
     sk_device_affine ffn_norm, ffn_up, ffn_down;
 } sk_device_block;
 
-typedef enum { SK_VISION_ANYWHERE, SK_VISION_ON_GPU, SK_VISION_ON_CPU } sk_vision_place;
-
 struct sk_vision {
     const sk_model *model;
     const sk_tower *tower;

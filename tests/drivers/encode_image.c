@@ -32,7 +32,7 @@ static sankan_status open_session(session *s, char **arguments, size_t max_token
                                 .n_threads = strtoul(arguments[4], NULL, 10),
                                 .n_positions = SK_PAGE_POSITIONS};
     SK_TRY(sk_model_create(&s->model, s->checkpoint, &options, &error));
-    return sk_vision_create(&s->vision, s->model, s->tower, max_tokens, &error);
+    return sk_vision_create(&s->vision, s->model, s->tower, max_tokens, SK_VISION_ANYWHERE, &error);
 }
 
 static sankan_status run_job(sk_vision *vision, const sk_vision_job *job, double goal)

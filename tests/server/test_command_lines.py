@@ -32,7 +32,6 @@ def test_llama_server(launch, link, model):
     assert server.ask("/props")["default_generation_settings"]["params"]["temperature"] == 0.6
     for notice in (
         "--jinja is not needed",
-        "--no-mmproj-offload is not needed",
         "has no MTP head, so it drafts by lookup alone",
     ):
         assert notice in server.log
