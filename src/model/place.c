@@ -136,6 +136,22 @@ static void place_head(placer *p)
     model->candidates = place_work(p, n_outputs * SK_MAX_CANDIDATES * sizeof(sk_candidate));
 }
 
+static void place_draft_buffers(placer *p)
+{
+    const sk_model_plan *plan = &p->model->plan;
+    sk_draft_head *head = &p->model->head;
+    size_t row_size = p->model->checkpoint->shape.width * sizeof(float);
+    head->has_page = place_work(p, (plan->n_pages + 1) * sizeof *head->has_page);
+    head->last_rows = place_work(p, plan->n_slots * sizeof *head->last_rows);
+    head->last_residuals = place_work(p, plan->n_slots * row_size);
+    head->rows = place_work(p, plan->n_rows * sizeof *head->rows);
+    head->residual_of = (const float **)place_work(p, plan->n_rows * sizeof *head->residual_of);
+    head->residuals = place_work(p, plan->n_rows * row_size);
+    head->joined = place_work(p, plan->n_rows * 2 * row_size);
+    head->output_rows = place_work(p, plan->n_slots * sizeof *head->output_rows);
+    head->windows = place_work(p, plan->n_slots * SK_DRAFT_WINDOW_PAGES * sizeof *head->windows);
+}
+
 static void place_draft_head(placer *p)
 {
     sk_model *model = p->model;
@@ -147,6 +163,8 @@ static void place_draft_head(placer *p)
     head->layer.pages = place_memory(p, (model->plan.n_pages + 1) * page_size);
     p->footprint.draft_page = page_size;
     p->footprint.work += page_size;
+
+    if (p->backend->is_host) place_draft_buffers(p);
 
     head->input = place_matrix(p, &head->source->input);
     place_weights(p, &head->source->layer, &head->layer);
@@ -191,22 +209,6 @@ sk_footprint sk_stage_measure(sk_model *model, sk_stage *stage)
     return p.footprint;
 }
 
-static void place_draft_buffers(placer *p)
-{
-    const sk_model_plan *plan = &p->model->plan;
-    sk_draft_head *head = &p->model->head;
-    size_t row_size = p->model->checkpoint->shape.width * sizeof(float);
-    head->has_page = place_memory(p, (plan->n_pages + 1) * sizeof *head->has_page);
-    head->last_rows = place_memory(p, plan->n_slots * sizeof *head->last_rows);
-    head->last_residuals = place_memory(p, plan->n_slots * row_size);
-    head->rows = place_memory(p, plan->n_rows * sizeof *head->rows);
-    head->residual_of = (const float **)place_memory(p, plan->n_rows * sizeof *head->residual_of);
-    head->residuals = place_memory(p, plan->n_rows * row_size);
-    head->joined = place_memory(p, plan->n_rows * 2 * row_size);
-    head->output_rows = place_memory(p, plan->n_slots * sizeof *head->output_rows);
-    head->windows = place_memory(p, plan->n_slots * SK_DRAFT_WINDOW_PAGES * sizeof *head->windows);
-}
-
 static void place_host_buffers(placer *p)
 {
     sk_model *model = p->model;
@@ -223,7 +225,7 @@ static void place_host_buffers(placer *p)
         place_memory(p, sk_pool_size(model->pool) *
                             sk_packing_row_size(checkpoint->embedding.packing, shape->width));
     model->segments = place_memory(p, model->limits.n_segments * sizeof *model->segments);
-    if (model->head.source) place_draft_buffers(p);
+    if (model->head.source && model->plan.n_gpu_layers) place_draft_buffers(p);
 }
 
 sankan_status sk_model_load(sk_model *model, bool (*progress)(void *context, double share),

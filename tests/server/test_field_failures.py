@@ -1,4 +1,5 @@
-"""What users of other runtimes report, by number. 22 with vision is in test_images.py, and 26 is about drafting."""
+"""What users of other runtimes report, by number. 22 with vision is in test_images.py, and 26 in
+../test_drafting.py."""
 
 import json
 import re

@@ -225,9 +225,9 @@ static void replay(session *s, const sk_batch *verified, const size_t *n_true)
 /* Returns the number of rows that the sequences gained. */
 static size_t run_step(session *s)
 {
-    sk_segment segments[TEST_MAX_SEQUENCES];
+    sk_segment segments[TEST_MAX_SEQUENCES] = {0};
     progress *owners[TEST_MAX_SEQUENCES];
-    size_t n_true[TEST_MAX_SEQUENCES];
+    size_t n_true[TEST_MAX_SEQUENCES] = {0};
     sk_batch batch = {.segments = segments};
     size_t first = below(s, s->n_sequences);
     for (size_t i = 0; i < s->n_sequences; i++) {

@@ -36,13 +36,16 @@ def tasks() -> Iterator[tuple[str, str]]:
     code = (Path(__file__).parent.parent / "synth/draws.py").read_text()
     code = code[code.index("def words") : code.index("def palette")].strip()
     listing = "".join(f"{n:6}\t{line}\n" for n, line in enumerate(code.splitlines(), 1))
-    yield "renaming in code", f"```python\n{code}\n```\nRewrite this code with `seed` renamed `key`."
+    yield (
+        "renaming in code",
+        f"```python\n{code}\n```\nRewrite this code with `seed` renamed `key`.",
+    )
     yield "from a numbered listing", f"{listing}\nRewrite this code in a Python code block."
     yield "new prose", "Explain how a bonsai tree is grown and kept small."
 
 
 def answer(setup: Setup, prompt: str, spec: str) -> tuple[bytes, Reply]:
-    command = [setup.build / "sankan", "run", "-hf", TRAINED, "--device", "cpu", "--greedy"]
+    command = [str(setup.build / "sankan"), "run", "-hf", TRAINED, "--device", "cpu", "--greedy"]
     command += ["-t", str(setup.threads), "-c", "2048", "-n", "256", "--spec", spec, "-p", prompt]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     log = done.stderr.decode(errors="replace")
