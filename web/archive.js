@@ -2,6 +2,7 @@
 import {filesOf} from './chat.js';
 import {element} from './dom.js';
 import {readText} from './files.js';
+import {notify} from './notices.js';
 import {fileData, loadFiles, save} from './store.js';
 
 const FORMAT = 'sankan-chats', VERSION = 1;
@@ -13,6 +14,8 @@ export async function exportChats(chats, name) {
     // An export is the remedy for broken storage, so it goes on with what is in memory.
     await Promise.allSettled(chats.map(loadFiles));
     const files = chats.flatMap(filesOf).map(({id}) => [id, fileData.get(id)]);
+    const nLost = files.filter(([, data]) => data === undefined).length;
+    if (nLost) notify('export', `The export lacks attachments that could not be read: ${nLost}.`);
     const archive = {format: FORMAT, version: VERSION, chats, files: Object.fromEntries(files)};
     const href = URL.createObjectURL(
         new Blob([JSON.stringify(archive, null, 1)], {type: 'application/json'}));

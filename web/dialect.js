@@ -5,16 +5,16 @@ import {parseMarkdown} from './api.js';
 
 const either = (patterns, flags) => new RegExp(patterns.map(p => p.source).join('|'), flags);
 
-// To its closing line, or to the end of the text.
-const FENCED =
-    /^[ \t>]*(?:(?:[-*+]|\d+[.)]) +)?(`{3,}(?=[^`\n]*$)|~{3,})[^]*?(?:\n[ \t>]*\1[`~]*[ \t]*$|(?![^]))/gm;
+// A fence may lie in a quote or a list, and lasts to its closing line or to the end of the text.
+const OPENING = /^[ \t>]*(?:(?:[-*+]|\d+[.)]) +)?(`{3,}(?=[^`\n]*$)|~{3,})/;
+const FENCED = new RegExp(`${OPENING.source}[^]*?(?:\\n[ \\t>]*\\1[\`~]*[ \\t]*$|(?![^]))`, 'gm');
 
 const FORMULA = either(
     [
         /\\\[(?<brackets>(?:\\[^[\]]|[^\\`])+)\\\]/,
         /\$\$(?<dollars>(?:\\[^]|[^\\`$])+)\$\$/,
         /\\\((?<parentheses>(?:\\[^()]|[^\\`\n])+)\\\)/,
-        // Pandoc's rule: no space inside the dollars, and no digit after them.
+        // Pandoc's rule: no space inside the dollars, and no letter or digit after them.
         /\$(?<dollar>(?=\S)(?:\\[^$\n]|[^\\`$\n])+(?<=\S))\$(?!\w)/,
         // Escapes and code are passed over.
         /\\[^]|`[^`\n]+`/,

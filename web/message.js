@@ -111,6 +111,7 @@ export class QuestionView {
         equip(field);
         fitHeight(field);
         field.focus();
+        form.scrollIntoView({block: 'nearest'});
     }
 }
 
@@ -169,9 +170,10 @@ export class AnswerView {
         this.endingText = element('p');
         this.goOn = textButton('', () => actions.goOn(message));
         this.ending = element('div', {className: 'ending'}, this.endingText, this.goOn);
+        this.copy = copyButton('Copy reply', () => message.text);
         this.buttons = [
             this.versions.node,
-            copyButton('Copy reply', () => message.text),
+            this.copy,
             iconButton('redo', 'Regenerate', () => actions.regenerate(message)),
         ];
         this.stats = element('span', {className: 'stats'});
@@ -204,6 +206,7 @@ export class AnswerView {
         this.ending.classList.toggle('failed', state === 'failed');
         setText(this.endingText, ENDINGS[state] ?? error);
         setText(this.goOn, text || reasoning ? 'Continue' : 'Try again');
+        this.copy.hidden = !text;
         setText(this.stats, describeStats(stats));
         if (!reply && stats.promptSpeed)
             this.stats.title = `${model} read the prompt at ${rate(stats.promptSpeed)} tokens/s`;
