@@ -66,8 +66,10 @@ def compare_with_pillow(name, file):
     line = json.dumps(request | {"min_tokens": LIMITS[0], "max_tokens": LIMITS[1]}).encode()
     ours, theirs = [], []
     for _ in range(N_RUNS):
-        answer = subprocess.check_output(BUILD / "tests/decode_image", input=line)
-        ours.append(json.loads(answer)["seconds"])
+        # Both are timed in a process that has read the image before, as a server's would be.
+        answers = subprocess.check_output(BUILD / "tests/decode_image", input=(line + b"\n") * 3)
+        ours.append(json.loads(answers.splitlines()[-1])["seconds"])
+        read_with_pillow(file)
         theirs.append(timed(read_with_pillow, file))
     print(
         f"{name}, {len(file) / 1e6:.2f} MB: {median(ours) * 1e3:.1f} ms, "

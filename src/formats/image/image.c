@@ -9,6 +9,9 @@
 #include "formats/image/codec.h"
 #include "formats/tower.h"
 
+/* Below a huge page, faulting in fresh pages takes half as long as decoding a JPEG. */
+enum { MAX_HEAP_PIXELS = (2 << 20) / sizeof(sk_pixel) };
+
 /* Those without a codec are here to be refused by name. */
 static const struct {
     size_t offset;
@@ -168,13 +171,18 @@ sankan_status sk_image_decode(sankan_image file, sk_extent size, uint8_t **rgb, 
     inspection found;
     SK_TRY(inspect(file, &found, err));
     size_t n_pixels = found.header.size.width * found.header.size.height;
-    sk_pixel *canvas = sk_pages_alloc(n_pixels * sizeof *canvas);
+    bool small = n_pixels <= MAX_HEAP_PIXELS;
+    sk_pixel *canvas =
+        small ? calloc(n_pixels, sizeof *canvas) : sk_pages_alloc(n_pixels * sizeof *canvas);
     uint8_t *resized = malloc(3 * size.width * size.height);
     sankan_status status =
         canvas && resized ? found.codec(file, &found.header, canvas, err) : sk_out_of_memory(err);
     if (!status && found.header.has_alpha) lay_over_white(canvas, n_pixels);
     if (!status) status = sk_resize(upright_view(&found, canvas), size, resized, err);
-    sk_pages_free(canvas, n_pixels * sizeof *canvas);
+    if (small)
+        free(canvas);
+    else
+        sk_pages_free(canvas, n_pixels * sizeof *canvas);
     if (status)
         free(resized);
     else

@@ -134,11 +134,16 @@ static bool stretch_and_transpose(sk_view *view, size_t width, sk_pixel *output)
     return fits;
 }
 
+/* Whole pixels are quicker to copy, and the next one covers the fourth byte. */
 static void pack(sk_view view, uint8_t *rgb)
 {
-    for (ptrdiff_t y = 0; y < (ptrdiff_t)view.size.height; y++)
-        for (ptrdiff_t x = 0; x < (ptrdiff_t)view.size.width; x++, rgb += 3)
-            memcpy(rgb, &view.top_left[y * view.down + x * view.right], 3);
+    ptrdiff_t last = (ptrdiff_t)view.size.width - 1;
+    for (ptrdiff_t y = 0; y < (ptrdiff_t)view.size.height; y++, rgb += 3) {
+        const sk_pixel *line = view.top_left + y * view.down;
+        for (ptrdiff_t x = 0; x < last; x++, rgb += 3)
+            memcpy(rgb, &line[x * view.right], sizeof *line);
+        memcpy(rgb, &line[last * view.right], 3);
+    }
 }
 
 sankan_status sk_resize(sk_view source, sk_extent size, uint8_t *rgb, sankan_error *err)
