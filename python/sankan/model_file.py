@@ -40,7 +40,8 @@ class ModelFile:
         settings = Struct("sankan_model_options")
         settings.fill(options)
         if isinstance(name, str) and lib.sankan_is_hub_name(to_string(name)):
-            name = pull(name, no_mmproj=bool(options.get("no_mmproj")), progress=progress)
+            no_mmproj = bool(options.get("no_mmproj") or options.get("mmproj"))
+            name = pull(name, no_mmproj=no_mmproj, progress=progress)
         path = to_string(name)
         self._file = Handle(
             "model", lambda new: call(lib.sankan_model_open_with, new, path, settings.pointer)
