@@ -14,8 +14,11 @@ import test_reply
 import test_schema
 from chat_tokens import encode
 from constraint_tools import json_call, tags_call, tool
+from container_models import small
 from engine_models import DENSE, HYBRID, QUESTION, TEMPLATE
 from jinja_generator import VARIABLES, random_template
+from mlx_packs import write_pack
+from ninfer_files import artifact
 from pydantic_models import Owner
 from synth.tower import write_tower
 from tiny_folders import tiny_folder
@@ -36,12 +39,12 @@ def make_model(path, options):
     subprocess.run(command, check=True)
 
 
-def damage(folder, file, head_size=len):
-    """Has the `model` program replace the start of this file, which is the seed."""
+def damage(folder, file, head_size=None):
+    """Has the `model` program replace this file, or only its start. Returns that as a seed."""
     data = file.read_bytes()
     (folder / "damaged").symlink_to(file.relative_to(folder))
-    (folder / "rest").write_bytes(data[head_size(data) :])
-    return data[: head_size(data)]
+    (folder / "sound").write_bytes(data if head_size else b"")
+    return data[: head_size(data)] if head_size else data
 
 
 def gguf_head(data):
@@ -81,6 +84,37 @@ def config(folder):
     model = tiny_folder("qwen3_5").write(folder / "model")
     others = [json.dumps(tiny_folder(name).config) for name in ("llama", "qwen3", "bitnet")]
     return [damage(folder, model / "config.json"), *others]
+
+
+@job("model")
+def mlx(folder):
+    return [
+        damage(
+            folder, write_pack(small(), folder / "model") / "model.safetensors", safetensors_head
+        )
+    ]
+
+
+@job("model")
+def hadamard(folder):
+    return [damage(folder, write_pack(small(), folder / "model") / "hadamard.json")]
+
+
+def ninfer_seed(folder, dialect):
+    def head(data):
+        return 32 + int.from_bytes(data[8:16], "little")
+
+    return damage(folder, artifact(small(), dialect).write(folder / "model"), head)
+
+
+@job("model")
+def ninfer2(folder):
+    return [ninfer_seed(folder, "pq2")]
+
+
+@job("model")
+def ninfer3(folder):
+    return [ninfer_seed(folder, "t5")]
 
 
 def write_with_tokenizer(folder):

@@ -32,7 +32,9 @@ def tiny_tokenizer(name):
     trained = Tokenizer(models.BPE())
     trained.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(vocab_size=VOCAB - 8, initial_alphabet=alphabet)
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCAB - 8, initial_alphabet=alphabet, show_progress=False
+    )
     trained.train_from_iterator([TEXT.removesuffix(" zzz"), "1234567", "नमस्ते"], trainer)
     description = json.loads(trained.to_str())
     vocab = description["model"]["vocab"]

@@ -17,7 +17,7 @@ from .errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from .files import pull
+from .files import convert, pull
 from .hardware import devices
 from .model import Model
 from .model_file import ModelFile
@@ -49,6 +49,7 @@ __all__ = [
     "Token",
     "ToolCall",
     "UnsupportedError",
+    "convert",
     "devices",
     "pull",
 ]

@@ -1,10 +1,10 @@
-"""Getting model files."""
+"""Getting and converting model files."""
 
 import os
 import warnings
 from pathlib import Path
 
-from ._native import Listener, Progress, call, ffi, lib, to_string
+from ._native import Listener, Progress, StrPath, Struct, call, ffi, lib, to_string, to_text
 
 
 def pull(
@@ -20,3 +20,28 @@ def pull(
     if notice:
         warnings.warn(notice, stacklevel=2)
     return Path(os.fsdecode(ffi.string(path)))
+
+
+def convert(
+    input: StrPath,
+    output: StrPath,
+    *,
+    type: str | None = None,
+    mtp: StrPath | None = None,
+    mmproj: StrPath | None = None,
+    no_mmproj: bool = False,
+    n_threads: int | None = None,
+    progress: Progress | None = None,
+) -> list[str]:
+    """Writes a model as a .gguf file, a .ninfer file or else an MLX folder. Gives a line for each
+    thing that was rounded, left out, or kept in a further file."""
+    options = Struct("sankan_convert_options")
+    options.fill(
+        {"type": type, "mtp": mtp, "mmproj": mmproj, "no_mmproj": no_mmproj, "n_threads": n_threads}
+    )
+    result = ffi.new("char **")
+    with Listener(progress) as listener:
+        options.fill({"progress": listener})
+        call(lib.sankan_convert, to_string(input), to_string(output), options.pointer, result)
+        notes = ffi.gc(result[0], lib.sankan_free)
+    return to_text(notes).splitlines() if notes else []

@@ -52,12 +52,10 @@ static inline sankan_engine *load_engine(sankan_model *model)
     return engine;
 }
 
-/* Writes the input, then `rest`, to the file `damaged`. In place, since some file systems take a
- * file that is emptied and written again straight to the disk. */
-static inline void write_damaged(const void *data, size_t size, const void *rest, size_t rest_size)
+/* Writes over the start of the file `damaged`, and sets its size. */
+static inline void write_damaged(const void *data, size_t size, size_t file_size)
 {
     int file = open("damaged", O_WRONLY | O_CREAT, 0600);
     REQUIRE(file >= 0 && write(file, data, size) == (ssize_t)size);
-    REQUIRE(write(file, rest, rest_size) == (ssize_t)rest_size);
-    REQUIRE(!ftruncate(file, (off_t)(size + rest_size)) && !close(file));
+    REQUIRE(!ftruncate(file, (off_t)file_size) && !close(file));
 }

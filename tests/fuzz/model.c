@@ -1,16 +1,19 @@
-/* The readers of models. The input becomes the file that the link `damaged` leads to, which is the
- * model or one of its files. `rest`, the weights of the sound file, is kept at its end. */
+/* The readers of models. The link `damaged` leads to the model or one of its files. That becomes
+ * the input, laid over the file `sound`, which is empty unless there are weights to keep. */
 #include "drivers/checkpoint_rows.h"
 #include "fuzz.h"
 
-static sk_file rest;
-static char *weights;
+static char *sound;
+static size_t sound_size;
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
-    REQUIRE(!sk_file_open(&rest, "rest", NULL) && (weights = malloc(rest.size + 1)));
-    REQUIRE(!sk_file_read(&rest, 0, weights, rest.size, NULL));
+    sk_file file;
+    REQUIRE(!sk_file_open(&file, "sound", NULL) && (sound = malloc(file.size + 1)));
+    REQUIRE(!sk_file_read(&file, 0, sound, sound_size = file.size, NULL));
+    sk_file_close(&file);
+    write_damaged(sound, sound_size, sound_size);
     return 0;
 }
 
@@ -33,13 +36,16 @@ static void use(sankan_model *model, size_t choice)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    /* Now and then the file is cut short. */
-    write_damaged(data, size, weights, size % 61 == 60 ? rest.size / 2 : rest.size);
+    uint64_t hash = XXH3_64bits(data, size);
+    bool cut = sound_size && hash % 101 == 0;
+    write_damaged(data, size, cut ? hash % sound_size : sk_max(size, sound_size));
 
     sankan_error err = {""};
     sankan_model *model;
-    if (!accepted(sankan_model_open(&model, "model", NULL, &err), &err)) return 0;
-    use(model, (size_t)XXH3_64bits(data, size));
-    sankan_model_close(model);
+    if (accepted(sankan_model_open(&model, "model", NULL, &err), &err)) {
+        use(model, hash);
+        sankan_model_close(model);
+    }
+    write_damaged(sound, cut ? sound_size : sk_min(size, sound_size), sound_size);
     return 0;
 }

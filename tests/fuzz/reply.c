@@ -38,11 +38,22 @@ static void check_event(void *context, const sk_reply_event *event)
     json_object_put(object);
 }
 
+static bool may_call_in_json(const uint8_t *data, size_t size)
+{
+    enum { TOOL_CALL = 5 };
+    bool opened = false;
+    for (size_t i = 0; i < size; i++) {
+        if (opened && data[i] == '{') return true;
+        opened = data[i] == TOOL_CALL || (opened && data[i] <= ' ');
+    }
+    return false;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!size) return 0;
     static const char *const stops[] = {"STOP", "\xc3\xa9\xc3\xa9", "STAY"};
-    checker c = {.only_tags = !memmem(data, size, "\"name\"", 6)};
+    checker c = {.only_tags = !may_call_in_json(data, size)};
     sk_reply_options options = {.start = (sk_reply_start)((*data & 7) % (SK_START_MID_TEXT + 1)),
                                 .tools = *data & 8 ? NULL : tools,
                                 .stops = stops,

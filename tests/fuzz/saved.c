@@ -31,7 +31,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    write_damaged(data, size, "", 0);
+    write_damaged(data, size, size);
     sankan_error err = {""};
     REQUIRE(!sankan_cache_erase(engine, &(size_t){0}, NULL));
     if (accepted(sankan_cache_restore(engine, "damaged", &(sankan_saved){0}, &err), &err))

@@ -180,6 +180,16 @@ def test_drafting_is_counted_and_changes_no_token(hybrid):
     assert replies["lookup"].n_accepted > replies["off"].n_drafted == 0
 
 
+def test_converting_writes_the_program_s_file(hybrid, command, tmp_path):
+    command("convert", hybrid, tmp_path / "expected.gguf", "--type", "PQ2_0")
+    assert sankan.convert(hybrid, tmp_path / "ours.gguf", type="PQ2_0") == []
+    assert (tmp_path / "ours.gguf").read_bytes() == (tmp_path / "expected.gguf").read_bytes()
+    assert sankan.ModelFile(tmp_path / "ours.gguf").info.packing == "PQ2_0"
+    with pytest.raises(ZeroDivisionError):
+        sankan.convert(hybrid, tmp_path / "stopped.gguf", progress=lambda *_: 1 / 0)
+    assert {path.name for path in tmp_path.iterdir()} == {"expected.gguf", "ours.gguf"}
+
+
 def test_threads_share_steps_and_get_their_own_replies(model):
     def complete(seed):
         return model.complete(noise(seed, 9), seed=seed, max_tokens=400, ignore_eos=True).tokens
