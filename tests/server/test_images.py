@@ -240,8 +240,9 @@ def with_the_same_first_id(files, size, mmproj):
         parts = hashlib.sha256(file).digest() + struct.pack("3Q", *size, tower)
         first_id = xxh3(hashlib.sha256(parts).digest(), 32, 0) % (2**31 - 2)
         if first_id in seen[not own]:
-            return file, seen[not own][first_id]
+            break
         seen[own][first_id] = file
+    return file, seen[not own][first_id]
 
 
 def test_a_checkpoint_after_one_row_serves_no_other_image(launch, command, mmproj):
