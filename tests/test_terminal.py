@@ -147,7 +147,7 @@ def test_the_model_cannot_send_escape_sequences(terminal):
     sequences = "A\x1b]0;title\x07\x1b[2J\x9b2J\r\x08\x7fZ"
     once = terminal([f"{sequences}</think>{sequences}"], "-p", "hi")
     shown, _ = once.expect(SPEED)
-    shown = re.sub(rb"\x1b\[[02]m|\r\n", b"", shown.partition(b"cache\r\n")[2]).decode()
+    shown = re.sub(rb"\x1b\[[02]m|\r\n", b"", shown.partition(b"--spec lookup\r\n")[2]).decode()
     assert shown.count("A␛]0;title␇␛[2J\ufffd2J␍␈␡Z") == 2
     assert not re.search(r"[\x00-\x1f\x7f-\x9f]", shown)
 
