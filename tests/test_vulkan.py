@@ -83,6 +83,12 @@ def test_the_size_of_subgroups_changes_nothing(sankan, small, tmp_path, bits):
 
 
 @simulated
+@pytest.mark.parametrize("harness", ["tower_operations", slow("project")])
+def test_a_driver_may_flush_subnormal_halves(driver, harness):
+    driver(f"test_{harness}")(env=spy(flush=1) | {"SANKAN_GPU": "vulkan"})
+
+
+@simulated
 @pytest.mark.skipif("VK_INSTANCE_LAYERS" not in lavapipe(), reason="validation is off")
 def test_validation_stops_a_run_that_lacks_its_barriers(sankan, small):
     run = short_run(small, "--device", "vulkan", "-n", 1)

@@ -6,6 +6,7 @@
  *   SPY_LOST_AT      the device is lost at this wait, counted over the whole process
  *   SPY_IDLE_DEVICE  this device, in the order of their creation, runs no dispatches
  *   SPY_NO_BARRIERS  drop every barrier
+ *   SPY_FLUSH        shaders unpack subnormal halves as zero, as a driver may
  *   SPY_LOG          write a line to stderr for each dispatch, submission and wait
  */
 #define VK_NO_PROTOTYPES
@@ -20,6 +21,7 @@
     X(CmdDispatchBase)                                                                             \
     X(CmdPipelineBarrier)                                                                          \
     X(CreateDevice)                                                                                \
+    X(CreateShaderModule)                                                                          \
     X(GetPhysicalDeviceProperties)                                                                 \
     X(GetPhysicalDeviceProperties2)                                                                \
     X(QueueSubmit)                                                                                 \
@@ -75,6 +77,32 @@ static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo
 {
     n_devices++;
     return real.CreateDevice(physical, info, allocator, device);
+}
+
+/* Passes the result of each UnpackHalf2x16 through OpQuantizeToF16, which flushes. */
+static VkResult CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *info,
+                                   const VkAllocationCallbacks *allocator, VkShaderModule *module)
+{
+    enum { ID_BOUND = 3, HEADER = 5, EXTENDED = 12, UNPACK_HALVES = 62, QUANTIZE = 116 };
+    if (!setting("SPY_FLUSH")) return real.CreateShaderModule(device, info, allocator, module);
+    uint32_t *code = malloc(2 * info->codeSize);
+    if (!code) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    memcpy(code, info->pCode, HEADER * sizeof *code);
+    size_t n = HEADER;
+    const uint32_t *end = info->pCode + info->codeSize / sizeof *code;
+    for (const uint32_t *from = info->pCode + HEADER; from < end; from += *from >> 16) {
+        uint32_t *to = memcpy(code + n, from, (*from >> 16) * sizeof *code);
+        n += *from >> 16;
+        if ((*from & 0xffff) != EXTENDED || from[4] != UNPACK_HALVES) continue;
+        to[2] = code[ID_BOUND]++;
+        const uint32_t flush[] = {4 << 16 | QUANTIZE, from[1], from[2], to[2]};
+        memcpy(code + n, flush, sizeof flush);
+        n += sizeof flush / sizeof *code;
+    }
+    VkShaderModuleCreateInfo changed = {info->sType, .codeSize = n * sizeof *code, .pCode = code};
+    VkResult result = real.CreateShaderModule(device, &changed, allocator, module);
+    free(code);
+    return result;
 }
 
 static void GetPhysicalDeviceProperties(VkPhysicalDevice physical,

@@ -44,6 +44,15 @@ void unpack_compact(inout Stage stage, Address tile, uint row)
     stage.scales.x = unpackHalf2x16(last).y;
 }
 
+/* A driver may flush subnormal halves to zero, and most scales of dense tiles are subnormal, as are
+ * those of small blocks. */
+vec2 unpack_small_scales(uint pair)
+{
+    uvec2 bits = uvec2(pair, pair >> 16);
+    uvec2 subnormal = floatBitsToUint(vec2(bits & 0x3ffu) * (1.0 / 16777216)) | (bits & 0x8000u) << 16;
+    return mix(unpackHalf2x16(pair), uintBitsToFloat(subnormal), equal(bits & 0x7c00u, uvec2(0)));
+}
+
 /* Rows past the end read as the last one. */
 Stage load_stage(Part part, uint matrix_row, uint index)
 {
@@ -63,10 +72,13 @@ Stage load_stage(Part part, uint matrix_row, uint index)
         Pieces planes = Pieces(tile + index % STAGES_PER_GROUP * 2048);
         UNROLL for (uint i = 0; i < 8; i++) stage.pieces[i] = planes.at[16 * i + row];
     }
-    if (TILES == SK_VK_BLOCKS)
-        stage.scales = unpack_halves(Pairs(tile + 2048).at[row]);
-    else if (TILES != SK_VK_COMPACT)
-        stage.scales.x = unpackHalf2x16(Words(tile + (TILE_BYTES - 32)).at[row / 2])[row % 2];
+    if (TILES == SK_VK_BLOCKS) {
+        uvec2 pairs = Pairs(tile + 2048).at[row];
+        stage.scales = vec4(unpack_small_scales(pairs.x), unpack_small_scales(pairs.y));
+    } else if (TILES != SK_VK_COMPACT) {
+        uint pair = Words(tile + (TILE_BYTES - 32)).at[row / 2] >> row % 2 * 16;
+        stage.scales.x = DENSE ? unpack_small_scales(pair).x : unpackHalf2x16(pair).x;
+    }
     return stage;
 }
 
