@@ -150,11 +150,13 @@ void finish_attention()
         UNROLL for (uint j = 0; j < 4; j++) pool[j * SK_VK_THREADS + THREAD] = sums[4 * i + j];
         barrier();
         uint j = THREAD / QUADS, quad = THREAD % QUADS;
-        if (j >= 4) continue;
-        vec4 sum = vec4(0);
-        for (uint slice = 0; slice < SLICES; slice++)
-            sum += pool[j * SK_VK_THREADS + slice * QUADS + quad];
-        write_attended(4 * i + j, quad, sum / totals[i][j],
-                       largest_of_four(i)[j] + log2(totals[i][j]));
+        /* After a `continue`, threads need not be together again at the next barrier. */
+        if (j < 4) {
+            vec4 sum = vec4(0);
+            for (uint slice = 0; slice < SLICES; slice++)
+                sum += pool[j * SK_VK_THREADS + slice * QUADS + quad];
+            write_attended(4 * i + j, quad, sum / totals[i][j],
+                           largest_of_four(i)[j] + log2(totals[i][j]));
+        }
     }
 }
