@@ -10,7 +10,9 @@ enum { MOST_EXTENSIONS = 128 };
 static const char *const LOADERS[] = {
 #ifdef __APPLE__
     "libvulkan.1.dylib",
-    "/opt/homebrew/lib/libvulkan.1.dylib", /* which the system does not search */
+    /* Homebrew's and the Vulkan SDK's folders, which the system does not search. */
+    "/opt/homebrew/lib/libvulkan.1.dylib",
+    "/usr/local/lib/libvulkan.1.dylib",
 #else
     "libvulkan.so.1",
 #endif
