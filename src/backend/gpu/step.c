@@ -146,7 +146,7 @@ static void send_tables(sk_gpu *gpu)
     step->tiles = on_device(step, tiles);
     step->page_ids = on_device(step, page_ids);
     sk_gpu_write(&gpu->base, step->device_tables, step->host_tables,
-                  (size_t)((char *)end - step->host_tables));
+                 (size_t)((char *)end - step->host_tables));
 }
 
 /* The recording of this shape, or else the one unused for longest, emptied. */
