@@ -14,6 +14,7 @@ enum {
     N_POSITIONS = 640,
     N_VALUES = SK_CONV_TAPS * 4 * SK_DELTA_HEAD,
     MAX_BLOCK_SIZE = 28,
+    MAX_HEAD_WIDTH = 256,
 };
 
 /* Long enough for the largest matrix kernel, and to outgrow a 4-bit cache's exact tail; then the
@@ -30,6 +31,10 @@ typedef struct {
     sk_layer layers[2];
     float ones[FFN_WIDTH], signs[FFN_WIDTH], values[N_VALUES], decay[N_HEADS];
     uint8_t blocks[FFN_WIDTH * WIDTH / SK_GROUP * MAX_BLOCK_SIZE];
+    struct {
+        sk_f16 scale;
+        int8_t values[SK_BLOCK];
+    } q8_blocks[MAX_HEAD_WIDTH * WIDTH / SK_BLOCK];
     sk_row rows[N_POSITIONS];
     float logits[2][N_STEPS][N_VOCAB];
 } trial;
@@ -50,6 +55,10 @@ static void fill_randomly(trial *t, sk_packing packing)
     for (size_t i = 0; i + block_size <= sizeof t->blocks; i += block_size) {
         sk_f16 scale = sk_f16_from_float(1 + (float)(sk_random_next(&state) % 16) / 32);
         memcpy(t->blocks + i + (packing == SK_PACKING_Q1_0 ? 0 : block_size - 2), &scale, 2);
+    }
+    for (size_t i = 0; i < SK_COUNT(t->q8_blocks); i++) {
+        t->q8_blocks[i].scale = sk_f16_from_float(1.0F / 64);
+        memcpy(t->q8_blocks[i].values, t->blocks + i * SK_BLOCK, SK_BLOCK);
     }
     for (int32_t i = 0; i < N_POSITIONS; i++)
         t->rows[i] =
@@ -94,6 +103,8 @@ static void build(trial *t, const sk_checkpoint *real)
     delta->delta_norm = attention->query_norm = attention->key_norm = t->ones;
     attention->query = matrix(t, packing, N_HEADS * head, WIDTH);
     attention->key = attention->value = matrix(t, packing, head, WIDTH);
+    attention->value.packing = SK_PACKING_Q8_0; /* as draft heads have */
+    attention->value.memory = t->q8_blocks;
     attention->mixer_out = matrix(t, packing, WIDTH, N_HEADS * head);
     attention->mixer_out.rotated = false;
 
