@@ -4,8 +4,6 @@
 #include "formats/pieces.h"
 #include "formats/source.h"
 
-enum { MAX_JSON_SIZE = 64 << 20 };
-
 char *sk_source_folder_of(sk_source *source, const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -87,7 +85,7 @@ json_object *sk_source_read_json(sk_source *source, const char *folder, const ch
 {
     if (!sk_source_has_file(source, folder, name)) return NULL;
     sk_buffer text = {0};
-    sk_source_read_text(source, folder, name, MAX_JSON_SIZE, &text);
+    sk_source_read_text(source, folder, name, SK_MAX_JSON_SIZE, &text);
     json_object *value = sk_source_parse_json(source, text.data, text.size);
     sk_buffer_free(&text);
     return value;

@@ -6,6 +6,7 @@
 #include "formats/vocabulary_builder.h"
 
 #define NOT_BYTE_LEVEL ", not byte-level BPE" SK_USE_ANOTHER
+#define TOKENIZER_FILE "tokenizer.json"
 #define TEMPLATE_FILE "chat_template.jinja"
 
 enum { MAX_TEMPLATE_SIZE = 1 << 20 };
@@ -112,25 +113,27 @@ static void set_added_token(sk_vocabulary_builder *builder, const sk_settings *t
 
 /* Some added tokens are listed only in tokenizer_config.json, as `late`. Without a builder, this
  * only measures. Returns the size of all the tokens' text. */
-static size_t set_tokens(sk_vocabulary_builder *builder, const sk_settings *vocab,
+static size_t set_tokens(sk_vocabulary_builder *builder, const json_object *vocab,
                          sk_setting_list added, const sk_settings *late)
 {
     size_t text_size = 0;
-    json_object_iter member;
-    SK_EACH_MEMBER (vocab->values, member) {
-        sk_bytes text = {member.key, (uint32_t)strlen(member.key)};
+    for (size_t i = 0, n = sk_json_length(vocab); i < n; i += 2) {
+        sk_bytes text = string_bytes(json_object_array_get_idx(vocab, i));
+        json_object *id = json_object_array_get_idx(vocab, i + 1);
         text_size += text.size;
-        int64_t id =
-            json_object_is_type(member.val, json_type_int) ? json_object_get_int64(member.val) : -1;
-        if (builder) sk_vocabulary_set_token(builder, id, text, SK_TOKEN_NORMAL);
+        if (builder)
+            sk_vocabulary_set_token(
+                builder, json_object_is_type(id, json_type_int) ? json_object_get_int64(id) : -1,
+                text, SK_TOKEN_NORMAL);
     }
+    json_object_iter member;
     SK_EACH_MEMBER (late->values, member) {
         sk_settings token = {late->source, member.val, ""};
         text_size += string_bytes(sk_setting(&token, "content")).size;
         if (builder) set_added_token(builder, &token, strtoll(member.key, NULL, 10));
     }
     for (size_t i = 0; i < added.size; i++) {
-        sk_settings token = sk_list_section(vocab->source, added, i);
+        sk_settings token = sk_list_section(late->source, added, i);
         text_size += string_bytes(sk_setting(&token, "content")).size;
         if (builder)
             set_added_token(builder, &token,
@@ -161,17 +164,17 @@ static sk_vocabulary_builder read_tokenizer(const sk_settings *tokenizer, const 
     sk_source *source = tokenizer->source;
     sk_settings model = sk_setting_section(tokenizer, "model");
     check_model(&model);
-    sk_settings vocab = sk_setting_section(&model, "vocab");
-    if (!vocab.values) sk_refuse(source, "lacks its tokens" SK_DOWNLOAD_AGAIN);
+    const json_object *vocab = sk_json_member(model.values, "vocab", json_type_array);
+    if (!vocab) sk_refuse(source, "lacks its tokens" SK_DOWNLOAD_AGAIN);
     sk_setting_list added = sk_setting_array(tokenizer, "added_tokens", json_type_object);
     sk_settings late = sk_setting_section(config, "added_tokens_decoder");
 
-    pipeline out = {sk_vocabulary_begin(source, set_tokens(NULL, &vocab, added, &late)), false};
+    pipeline out = {sk_vocabulary_begin(source, set_tokens(NULL, vocab, added, &late)), false};
     read_stage(&out, sk_setting_section(tokenizer, "normalizer"), "normalizers", read_normalizer);
     read_stage(&out, sk_setting_section(tokenizer, "pre_tokenizer"), "pretokenizers",
                read_pre_tokenizer);
     if (!out.byte_level) sk_refuse(source, "has no ByteLevel pre-tokenizer" SK_USE_ANOTHER);
-    set_tokens(&out.builder, &vocab, added, &late);
+    set_tokens(&out.builder, vocab, added, &late);
     read_merges(&out.builder, &model);
     out.builder.vocabulary->whole_pieces = sk_setting_flag(&model, "ignore_merges", false);
     read_stage(&out, sk_setting_section(tokenizer, "post_processor"), "processors",
@@ -224,6 +227,40 @@ static void read_chat_template(const sk_settings *config, const char *folder)
     sk_buffer_free(&file);
 }
 
+/* Rewrites the object "vocab" as an array of each key and its value. Hashing a quarter of a million
+ * keys that are never looked up would take most of the time of opening a model. */
+static void flatten_vocab(char *text)
+{
+    const char *last_string = "";
+    size_t depth = 0;
+    bool inside = false;
+    for (char *c = text; *c; c++) {
+        if (*c == '"') {
+            for (last_string = c++; *c != '"'; c += *c == '\\' && c[1] ? 2 : 1)
+                if (!*c) return;
+        } else if (*c == '{' && ++depth == 3 && sk_skip_prefix(&last_string, "\"vocab\"")) {
+            inside = true;
+            *c = '[';
+        } else if (*c == ':' && inside && depth == 3) {
+            *c = ',';
+        } else if (*c == '}' && depth-- == 3 && inside) {
+            *c = ']';
+            return;
+        }
+    }
+}
+
+static json_object *read_tokenizer_file(sk_source *source, const char *folder)
+{
+    if (!sk_source_has_file(source, folder, TOKENIZER_FILE)) return NULL;
+    sk_buffer text = {0};
+    sk_source_read_text(source, folder, TOKENIZER_FILE, SK_MAX_JSON_SIZE, &text);
+    if (!source->status) flatten_vocab(text.data);
+    json_object *tokenizer = sk_source_parse_json(source, text.data, text.size);
+    sk_buffer_free(&text);
+    return tokenizer;
+}
+
 void sk_huggingface_read_text_files(const sk_settings *model, const char *folder)
 {
     sk_source *source = model->source;
@@ -231,7 +268,7 @@ void sk_huggingface_read_text_files(const sk_settings *model, const char *folder
     sk_settings generation = {source, generation_file, ""};
     sk_read_sampling(&generation, "temperature");
     json_object *config_file = sk_source_read_json(source, folder, "tokenizer_config.json");
-    json_object *tokenizer_file = sk_source_read_json(source, folder, "tokenizer.json");
+    json_object *tokenizer_file = read_tokenizer_file(source, folder);
     if (tokenizer_file) {
         sk_settings config = {source, config_file, ""};
         sk_vocabulary_builder builder =

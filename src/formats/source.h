@@ -10,7 +10,7 @@
 #include "formats/conventions.h"
 
 enum { SK_MAX_LAYERS = 1024, SK_MAX_TENSORS = 1 << 16, SK_MAX_FILES = 1024 };
-enum { SK_MAX_EMBEDDED = 16, SK_MAX_RANK = 5 };
+enum { SK_MAX_EMBEDDED = 16, SK_MAX_RANK = 5, SK_MAX_JSON_SIZE = 64 << 20 };
 
 /* The remedies that end most refusals. */
 #define SK_DOWNLOAD_AGAIN "; download it again"

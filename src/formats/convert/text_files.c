@@ -6,7 +6,6 @@
 #include "formats/vocabulary_builder.h"
 
 enum { TOKENIZER, TOKENIZER_CONFIG, TEMPLATE, GENERATION, PREPROCESSOR, VIDEO_PREPROCESSOR };
-enum { MAX_FILE_SIZE = 64 << 20 };
 
 const char *const sk_small_files[SK_N_SMALL_FILES] = {
     "tokenizer.json",         "tokenizer_config.json",    "chat_template.jinja",
@@ -170,7 +169,7 @@ static bool read_own(sk_conversion *c, size_t index, sk_buffer *text)
     const char *path = source->path, *name = sk_small_files[index];
     char *folder = sk_source_folder_of(source, c->model->files->path);
     bool found = folder && sk_source_has_file(source, folder, name);
-    if (found) sk_source_read_text(source, folder, name, MAX_FILE_SIZE, text);
+    if (found) sk_source_read_text(source, folder, name, SK_MAX_JSON_SIZE, text);
     source->path = path;
     free(folder);
     return found;
