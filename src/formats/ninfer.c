@@ -63,7 +63,7 @@ static void list_resources(const sk_ninfer *ninfer, const sk_settings *component
 static void list_unknown(sk_source *source, const char *parameter)
 {
     const char *rest = parameter;
-    sk_stored_tensor stored = {.unreadable_type = "?"};
+    sk_stored_tensor stored = sk_stored_scalar(source->checkpoint->files);
     source->has_other_drafters |= strstr(parameter, "text/draft_head") ||
                                   strstr(parameter, "proposal/") || strstr(parameter, "dflash");
     if (sk_skip_prefix(&rest, "vision/"))

@@ -9,7 +9,7 @@ typedef struct {
     unsigned version;
     json_object *root;    /* the directory. Version 2's is given version 3's members */
     json_object *objects; /* by id */
-    const sk_file *file;  /* the first */
+    const sk_file *file;  /* the first; the others follow it */
     uint64_t payload_start, resumes_at;
 } sk_ninfer;
 

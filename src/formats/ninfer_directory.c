@@ -31,8 +31,8 @@ static uint64_t size_setting(const sk_settings *settings, const char *key)
     return 0;
 }
 
-static const sk_file *open_further_file(const sk_ninfer *ninfer, const char *name, size_t index,
-                                        const header *first)
+static void open_further_file(const sk_ninfer *ninfer, const char *name, size_t index,
+                              const header *first)
 {
     sk_source *source = ninfer->source;
     if (strchr(name, '/')) sk_refuse(source, "names a part outside its folder" SK_USE_ANOTHER);
@@ -48,7 +48,6 @@ static const sk_file *open_further_file(const sk_ninfer *ninfer, const char *nam
     if (memcmp(found.magic, "NINPRT", sizeof found.magic) != 0 || found.number != index ||
         memcmp(found.id, first->id, sizeof found.id) != 0)
         sk_refuse(source, "is not part %zu of this model" SK_DOWNLOAD_AGAIN, index);
-    return file;
 }
 
 /* Returns the size of the payload. */
@@ -60,18 +59,18 @@ static uint64_t open_files(sk_ninfer *ninfer, const header *first)
     if (files.size < 2)
         return ninfer->file->size - sk_min(ninfer->payload_start, ninfer->file->size);
     ninfer->resumes_at = SK_NINFER_PAGE;
+    const char *first_path = ninfer->file->path;
     uint64_t total = 0;
     for (size_t i = 0; i < files.size && !source->status; i++) {
         sk_settings entry = sk_list_section(source, files, i);
-        const sk_file *file =
-            i ? open_further_file(ninfer, sk_setting_text(&entry, "path", NULL), i, first)
-              : ninfer->file;
+        if (i) open_further_file(ninfer, sk_setting_text(&entry, "path", NULL), i, first);
         uint64_t size = size_setting(&entry, "payload_bytes");
-        if (file && file->size != size + (i ? SK_NINFER_PAGE : ninfer->payload_start))
+        if (!source->status &&
+            ninfer->file[i].size != size + (i ? SK_NINFER_PAGE : ninfer->payload_start))
             sk_refuse(source, "is cut short, or longer than its directory says" SK_DOWNLOAD_AGAIN);
         total += size;
     }
-    source->path = ninfer->file->path;
+    source->path = first_path;
     return total;
 }
 
@@ -173,6 +172,8 @@ static void append_part(const sk_ninfer *ninfer, const sk_settings *object, uint
     sk_tensor *tensor = &stored->tensor, shape = sk_ninfer_shape(object);
     const sk_ninfer_format *format = sk_ninfer_format_of(object);
     if (!format) {
+        tensor->n_rows = shape.n_rows;
+        tensor->n_cols = shape.n_cols;
         snprintf(stored->unreadable_type, sizeof stored->unreadable_type, "%.31s",
                  sk_setting_text(object, "format", "?"));
         return;

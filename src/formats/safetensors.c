@@ -67,17 +67,22 @@ static json_object *read_header(shard *in)
     return header;
 }
 
-static void read_file(sk_source *source, const char *path, sk_name_tensor *name_tensor)
+/* Returns whether MLX saved it. */
+static bool read_file(sk_source *source, const char *path, sk_name_tensor *name_tensor)
 {
     shard in = {source, name_tensor, sk_source_open_file(source, path), 0};
     json_object *header = in.file ? read_header(&in) : NULL;
-    if (!header) return;
+    if (!header) return false;
+    const char *writer =
+        sk_json_string(sk_json_member(header, "__metadata__", json_type_object), "format");
+    bool by_mlx = writer && strcmp(writer, "mlx") == 0;
     json_object_iter member;
     SK_EACH_MEMBER (header, member) {
         if (!source->status && strcmp(member.key, "__metadata__") != 0)
             read_tensor(&in, member.key, member.val);
     }
     json_object_put(header);
+    return by_mlx;
 }
 
 static void read_shard(sk_source *source, const char *folder, const char *name,
@@ -90,7 +95,7 @@ static void read_shard(sk_source *source, const char *folder, const char *name,
 
 void sk_safetensors_read_file(sk_source *source, const char *path, sk_name_tensor *name_tensor)
 {
-    read_file(source, path, name_tensor);
+    if (read_file(source, path, name_tensor)) source->container = SK_MLX;
     sk_source_index_tensors(source);
 }
 

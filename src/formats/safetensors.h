@@ -10,5 +10,5 @@ typedef bool sk_name_tensor(sk_source *source, const char *name, sk_stored_tenso
  * without a packing, such as U8, are added as unreadable. */
 void sk_safetensors_read(sk_source *source, const char *folder, sk_name_tensor *name_tensor);
 
-/* The same for one file. */
+/* The same for one file, which is then all that can tell MLX's conventions from Hugging Face's. */
 void sk_safetensors_read_file(sk_source *source, const char *path, sk_name_tensor *name_tensor);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/cores.h"
 #include "formats/convert/conversion.h"
 #include "formats/draft_block.h"
 #include "formats/mmproj.h"
@@ -11,7 +12,10 @@
 #define GGUF_SUFFIX ".gguf"
 #define TOWER_SUFFIX "-mmproj" GGUF_SUFFIX
 
-/* What a conversion borrows. */
+/* More would only wait for the disk, each with buffers of its own. */
+enum { MAX_THREADS = 16 };
+
+/* What a conversion owns, beside its own state. */
 typedef struct {
     sk_source model, head;
     sk_tower *tower; /* from an mmproj file */
@@ -208,7 +212,9 @@ static void convert(sk_conversion *c, inputs *in, const char *output)
     if (source->status) return;
     check_destination(c, in, in->output.data);
     if (c->container == SK_GGUF && c->tower) check_destination(c, in, in->tower_output.data);
-    if (SK_STEP(source, sk_pool_create(&c->pool, c->options->n_threads, source->err))) return;
+    size_t n_threads = c->options->n_threads ? c->options->n_threads : sk_usable_cores();
+    if (SK_STEP(source, sk_pool_create(&c->pool, sk_min(n_threads, MAX_THREADS), source->err)))
+        return;
     sk_list_items(c);
     if (SK_STEP(source, sk_staging_open(&c->staging, in->output.data, source->err))) return;
     if (c->container == SK_GGUF) sk_write_gguf(c);

@@ -95,8 +95,8 @@ static float restate(float value, float shift, int logarithms, double *error)
     float result = logarithms > 0   ? (float)fmax(log(-(double)value), lowest_logarithm)
                    : logarithms < 0 ? -expf(value)
                                     : value + shift;
-    *error = logarithms > 0   ? -exp(result) - value
-             : logarithms < 0 ? -exp(value) - result
+    *error = logarithms > 0   ? -exp((double)result) - value
+             : logarithms < 0 ? -exp((double)value) - result
                               : (double)value + shift - result;
     return result;
 }
