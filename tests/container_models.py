@@ -18,7 +18,11 @@ from tiny_tokenizers import PATTERNS
 # The least that .ninfer's Hadamard block allows, with two value heads to each of four key heads.
 SMALL = "--shape tiny --ffn 1024 --heads 4 --k-heads 4 --v-heads 8"
 SMALL_TOWER = TowerShape(2, 128, 208, 16, 1024, 6)
-TEMPLATE = "{% for m in messages %}<|im_start|>{{ m.content }}<|im_end|>{% endfor %}"
+TEMPLATE = (
+    "{% for m in messages %}{% for part in ([{'text': m.content}] if m.content is string else "
+    "m.content) %}{{ part.text or '<|vision_start|><|image_pad|><|vision_end|>' }}{% endfor %}"
+    "<|im_end|>{% endfor %}"
+)
 
 
 @dataclass

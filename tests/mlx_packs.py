@@ -35,6 +35,12 @@ def module_path(name):
     return f"model.layers.{layer}.{LAYER[role]}"
 
 
+def head_path(name):
+    own = {"eh_proj": "fc", "enorm": "pre_fc_norm_embedding", "hnorm": "pre_fc_norm_hidden"}
+    role = name.removeprefix("nextn.").removesuffix(".weight")
+    return f"layers.0.{LAYER[role]}" if role in LAYER else own.get(role, "norm")
+
+
 def two_bit_bytes(codes):
     """Consecutive weights, lowest bits first."""
     words = np.ascontiguousarray(codes).view("<u4")

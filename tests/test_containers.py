@@ -178,3 +178,20 @@ def test_twos_complement_has_no_minus_two(refusal, tmp_path):
     out = artifact(synthetic(SMALL), "t2")
     out.chunks.append((out.root["objects"][6]["offset"] + 1000, b"\x02"))
     assert "not trits" in refusal(out.write(tmp_path / "model.ninfer"))
+
+
+def test_embedded_files_may_have_a_byte_order_mark(contents, small_contents, tmp_path):
+    model = replace(small(), head={}, tower={})
+    texts = {name: "\ufeff" + text for name, text in model.text_files().items()}
+    model.text_files = lambda: texts
+    found = contents(artifact(model, "pq2").write(tmp_path / "model.ninfer"), "text")
+    assert found.items() <= small_contents.items() and "text/template" in found
+
+
+@pytest.mark.parametrize("dialect", ["pq2", "t2", "t5"])
+def test_seeded_damage_never_crashes(dialect, driver, tmp_path):
+    path, rounds = artifact(small(), dialect).write(tmp_path / "model.ninfer"), 200
+    with path.open("rb") as file:
+        size = int.from_bytes(file.read(16)[8:], "little")
+    refused = int(driver("mutate_checkpoint")(path, path, size, rounds).stdout)
+    assert rounds / 4 < refused < rounds  # the damage is felt, and some goes deep

@@ -29,6 +29,16 @@ def run(*command: object) -> str:
     return done.stdout
 
 
+def peak_memory_of(*command: object) -> int:
+    """Runs a command, and gives the most bytes that it had resident."""
+    words = [str(word) for word in command]
+    child = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, child.returncode, usage = os.wait4(child.pid, 0)
+    if child.returncode:
+        raise BenchError(f"{' '.join(words)} failed")
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def generated(path: Path, script: Path, *options: str) -> Path:
     """Has the script write the file, unless it exists."""
     if not path.exists():
@@ -99,11 +109,7 @@ class Setup:
     def peak_memory(self, model: Model, n_prompt: int) -> int:
         """The most bytes resident while loading the model and reading a prompt."""
         words = self.command_line("bench", model, "-p", n_prompt, "-n", 0, "-r", 1, "--no-warmup")
-        child = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, child.returncode, usage = os.wait4(child.pid, 0)
-        if child.returncode:
-            raise BenchError(f"{' '.join(words)} failed")
-        return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return peak_memory_of(*words)
 
     def time_sankan(self, model: Model, tests: Sequence[Test], tier: str) -> dict[Test, float]:
         """Tokens a second. The tests with steps must form a grid of rows and depths."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from .binding import time_decoding
+from .converting import time_conversions, time_copy
 from .drafting import answer, simulate, tasks
 from .page import replies, watch_reply
 from .programs import BenchError, Model, Peer, Setup, Test
@@ -129,6 +130,16 @@ def memory_27b(bench: Bench) -> Iterator[Figure]:
     yield Figure("27b, repacked weights", "the file", weights / 1e9, file / 1e9, "GB")
 
 
+def containers(bench: Bench, model: Model) -> Iterator[Figure]:
+    copy = time_copy(model.file(bench.setup.models))
+    for done in time_conversions(bench.setup, model):
+        work = f"{model.shape}, PTQ1_0 to {done.output}"
+        yield Figure(work, "copying the input", done.seconds, copy, "s")
+        yield Figure(f"{work}, peak memory", "the limit", done.peak_bytes / 1e9, 1, "GB", at_most=1)
+        starts = done.start_seconds, done.original_start_seconds
+        yield Figure(f"{model.shape} {done.output}, start to first token", "PTQ1_0", *starts, "s")
+
+
 def short_1_7b(bench: Bench) -> Iterator[Figure]:
     yield from bench.race(SMALL, {Test(prompt=512): 2})[1]
     yield from steps(bench, SMALL, 64)
@@ -217,6 +228,10 @@ SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "27b-depth": depth_27b,
     "27b-start": start_27b,
     "27b-memory": memory_27b,
+    "27b-containers": lambda bench: containers(bench, LARGE),
+    "2b-containers": lambda bench: containers(
+        bench, Model("2b", sizes=(("hadamard-block", 1024),))
+    ),
     "1.7b": short_1_7b,
     "1.7b-long": long_1_7b,
     "one-bit": one_bit,
