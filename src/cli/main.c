@@ -43,7 +43,7 @@ static int dispatch(const char *word, int n_arguments, char **arguments)
         return 0;
     }
     const cli_command *nearest = CLI_COMMANDS;
-    for (const cli_command *c = CLI_COMMANDS; c->name; c++)
+    for (const cli_command *c = nearest + 1; c->name; c++)
         if (cli_edit_distance(word, c->name) < cli_edit_distance(word, nearest->name)) nearest = c;
     if (strcmp(word, nearest->name) != 0)
         return cli_bad_usage("there is no command '%s'; did you mean %s?", word, nearest->name);

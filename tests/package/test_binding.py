@@ -272,6 +272,13 @@ def test_a_name_is_downloaded_unless_it_is_a_path(hub, hybrid, tmp_path):
     assert sankan.ModelFile(REPO).path == Path(REPO)
 
 
+def test_the_program_tells_names_from_paths_in_the_same_way(hub, command):
+    for path in ("acme/absent.GGUF", "acme/absent.ninfer", "./acme/absent", "acme/a/b", "absent"):
+        assert f"cannot open {path}".encode() in command("tokenize", path, status=1).stderr
+    assert not hub.requests
+    assert command("tokenize", f"{REPO}:Bonsai-PTQ1_0.gguf", stdin="tea").stdout.strip()
+
+
 def test_what_progress_raises_stops_the_job(hub, hybrid):
     for name in (REPO, hybrid):
         with pytest.raises(ZeroDivisionError):
