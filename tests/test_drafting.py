@@ -144,6 +144,22 @@ def test_a_prompt_gets_the_same_reply_after_another(in_turn, cold, erring):
     assert results[2]["n_accepted"] == results[0]["n_accepted"] > 0
 
 
+@pytest.mark.parametrize("n_slots", [8, 1], ids=["states kept in place", "states moved out"])
+def test_drafts_do_not_depend_on_other_conversations(in_turn, right, n_slots):
+    """The head's row for a prefix's last token is made from the token after it. Until then it has
+    what the page's last owner left, and a prefix may end with a page that others share."""
+    start, kept = noise(0, 64), []
+    ours = [raw([*start, 1, n], max_tokens=100, temperature=1, seed=n) for n in range(3)]
+    for other in range(2, 6):
+        earlier = raw(noise(other, 200), max_tokens=1, no_cache=True)
+        first, fork = (raw([*start, last], max_tokens=1) for last in (1, other))
+        options = {"n_slots": n_slots, "cache_memory": 1 << 24}
+        results = in_turn(right, [earlier, first, fork, *ours], **options, **THREE)
+        assert [result["n_cached"] for result in results[2:]] == [64, 65, 65, 65]
+        kept.append([(result["n_drafted"], result["n_accepted"]) for result in results[3:]])
+    assert kept == kept[:1] * len(kept)
+
+
 def test_rejected_rows_spare_the_int4_caches_tail(in_turn, erring):
     """Past 576 positions, the tail's ring comes round to rows that are still read."""
     requests = [raw(noise(3, 570), max_tokens=150, logprobs=True)]

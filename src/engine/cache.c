@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/cache_room.h"
+#include "model/drafting.h"
 
 sankan_status sk_cache_init(sk_cache *cache, sk_model *model, size_t host_room, sankan_error *err)
 {
@@ -99,10 +100,17 @@ static void touch(sk_cache *cache, sk_prefix *prefix)
 
 /* ---- Opening ---- */
 
+/* The pages that are the same for all sequences which have `length` tokens in common. */
+static size_t shared_pages(const sk_cache *cache, size_t length)
+{
+    return (length - sk_min(length, sk_model_look_ahead(cache->model))) / SK_PAGE_POSITIONS;
+}
+
 static sk_sequence *open_from(sk_cache *cache, sk_match match, bool with_state)
 {
     cache->clock++;
-    size_t n_pages = sk_pages_for(match.length), n_whole = match.length / SK_PAGE_POSITIONS;
+    size_t n_pages = sk_pages_for(match.length);
+    size_t n_whole = with_state ? shared_pages(cache, match.length) : n_pages;
     /* Making room may drop the prefix, so claim its pages first. */
     sk_page **claimed = cache->claimed;
     if (match.prefix) touch(cache, match.prefix);
@@ -132,7 +140,7 @@ sk_sequence *sk_cache_open(sk_cache *cache, const int32_t *tokens, size_t n_toke
 sk_sequence *sk_cache_open_pages(sk_cache *cache, const int32_t *tokens, size_t n_tokens)
 {
     sk_match match = sk_cache_find_common(cache, tokens, n_tokens);
-    match.length -= match.length % SK_PAGE_POSITIONS;
+    match.length = shared_pages(cache, match.length) * SK_PAGE_POSITIONS;
     return open_from(cache, match.length ? match : (sk_match){0}, false);
 }
 

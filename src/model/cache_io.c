@@ -84,6 +84,7 @@ void sk_model_clear_page(sk_model *model, int32_t page)
 void sk_model_clear_tails(sk_model *model, size_t slot)
 {
     clear_attention(model, SLOT, slot);
+    sk_draft_head_forget_slot(model, slot);
 }
 
 void sk_model_copy_slot(sk_model *model, size_t to, size_t from)

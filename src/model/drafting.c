@@ -107,12 +107,19 @@ bool sk_model_can_draft(const sk_model *model, size_t slot, size_t length)
     return model->head.source && length && model->head.last_rows[slot].length == length;
 }
 
-/* Sequences that part at the end of a page share the page of their last common row. */
-static bool is_written_by(const sk_batch *batch, int32_t page)
+size_t sk_model_look_ahead(const sk_model *model)
 {
-    for (const sk_segment *s = batch->segments; s < batch->segments + batch->n_segments; s++)
-        if (s->pages[s->length / SK_PAGE_POSITIONS] == page) return true;
-    return false;
+    return model->head.source != NULL;
+}
+
+/* The row before a segment is always written, as it holds what another conversation left. If the
+ * trunk's output for it is lost, it is made from the next token alone. */
+static void make_up_last_row(sk_model *model, size_t slot, const sk_row *next)
+{
+    int32_t *position = model->head.last_rows[slot].position;
+    for (size_t axis = 0; axis < SK_COUNT(next->position); axis++)
+        position[axis] = next->position[axis] - 1;
+    memset(last_residual(model, slot), 0, model->checkpoint->shape.width * sizeof(float));
 }
 
 /* Adds the head's rows whose next tokens are the segment's kept rows: so one row behind them. */
@@ -120,8 +127,9 @@ static void add_following_rows(sk_model *model, sk_batch *batch, const sk_segmen
                                const sk_row *rows, size_t n_kept)
 {
     sk_draft_head *head = &model->head;
-    bool continues = sk_model_can_draft(model, from->slot, from->length) &&
-                     !is_written_by(batch, from->pages[(from->length - 1) / SK_PAGE_POSITIONS]);
+    bool continues = from->length > 0;
+    if (continues && !sk_model_can_draft(model, from->slot, from->length))
+        make_up_last_row(model, from->slot, &rows[from->first_row]);
     sk_segment segment = *from;
     segment.first_row = batch->n_rows;
     segment.n_rows = n_kept - !continues;

@@ -20,6 +20,10 @@ typedef struct {
     int32_t token;
 } sk_draft_input;
 
+/* How many tokens past a row its place in the pages depends on: 1 with a head, and otherwise 0. A
+ * step writes so far back, so that page must be the sequence's own. */
+size_t sk_model_look_ahead(const sk_model *model);
+
 /* False for a slot that has not been committed at this length since it was last written. */
 bool sk_model_can_draft(const sk_model *model, size_t slot, size_t length);
 
