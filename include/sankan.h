@@ -48,19 +48,16 @@ typedef bool sankan_progress(void *context, const char *what, uint64_t done, uin
 
 /* ---- Models ---- */
 
-/* Makes sure that "OWNER/REPO[:TAG]" is in the Hugging Face cache, and gives its path, for
- * sankan_free. A cached model touches the network only if `update` is set. On success the message
- * is empty, unless it says that the hub was out of reach and the cached copy is being used. */
-sankan_status sankan_pull(const char *name, bool update, sankan_progress *progress, void *context,
-                          char **path, sankan_error *err);
-
 enum {
-    SANKAN_PULL_UPDATE = 1,    /* as `update` above */
+    SANKAN_PULL_UPDATE = 1,    /* ask the hub, even if the model is cached */
     SANKAN_PULL_NO_MMPROJ = 2, /* leave out the file that a GGUF model needs for images */
 };
 
-sankan_status sankan_pull_with(const char *name, unsigned flags, sankan_progress *progress,
-                               void *context, char **path, sankan_error *err);
+/* Makes sure that "OWNER/REPO[:TAG]" is in the Hugging Face cache, and gives its path, for
+ * sankan_free. A cached model touches the network only to update. On success the message is empty,
+ * unless it says that the hub was out of reach and the cached copy is being used. */
+sankan_status sankan_pull(const char *name, unsigned flags, sankan_progress *progress,
+                          void *context, char **path, sankan_error *err);
 
 /* Whether what a user gave as a model is for sankan_pull rather than a path: it has the form
  * "OWNER/REPO[:TAG]", no such path exists, and REPO does not end as a model file's name does. */
@@ -68,26 +65,22 @@ bool sankan_is_hub_name(const char *name);
 
 typedef struct sankan_model sankan_model;
 
-/* `path` is a GGUF or .ninfer file, or a Hugging Face or MLX folder. `chat_template` is Jinja text
- * to use in place of the model's own, or NULL. No weights are read. */
-sankan_status sankan_model_open(sankan_model **model, const char *path, const char *chat_template,
-                                sankan_error *err);
-void sankan_model_close(sankan_model *model);
-
 /* Zero or NULL means "choose". */
 typedef struct {
-    const char *chat_template;
+    const char *chat_template; /* Jinja text to use in place of the model's own */
     /* The vision tower's GGUF file. By default the model's own tower, or an mmproj file beside it.
      * A tower's weights are read when an engine meets its first image. */
     const char *mmproj;
     bool no_mmproj;                            /* read no images */
-    size_t image_min_tokens, image_max_tokens; /* images are resized to fit; 64 and 1024 */
     bool no_mmproj_offload;                    /* run the tower on the CPU, even beside a GPU */
+    size_t image_min_tokens, image_max_tokens; /* images are resized to fit; 64 and 1024 */
 } sankan_model_options;
 
-/* `options` may be NULL. */
-sankan_status sankan_model_open_with(sankan_model **model, const char *path,
-                                     const sankan_model_options *options, sankan_error *err);
+/* `path` is a GGUF or .ninfer file, or a Hugging Face or MLX folder. `options` may be NULL. No
+ * weights are read. */
+sankan_status sankan_model_open(sankan_model **model, const char *path,
+                                const sankan_model_options *options, sankan_error *err);
+void sankan_model_close(sankan_model *model);
 
 /* Applied in this order. */
 typedef struct {

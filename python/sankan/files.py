@@ -15,7 +15,7 @@ def pull(
     flags = lib.SANKAN_PULL_UPDATE * bool(update) | lib.SANKAN_PULL_NO_MMPROJ * bool(no_mmproj)
     result = ffi.new("char **")
     with Listener(progress) as listener:
-        notice = call(lib.sankan_pull_with, to_string(name), flags, listener, ffi.NULL, result)
+        notice = call(lib.sankan_pull, to_string(name), flags, listener, ffi.NULL, result)
         path = ffi.gc(result[0], lib.sankan_free)
     if notice:
         warnings.warn(notice, stacklevel=2)

@@ -44,7 +44,7 @@ class ModelFile:
             name = pull(name, no_mmproj=no_mmproj, progress=progress)
         path = to_string(name)
         self._file = Handle(
-            "model", lambda new: call(lib.sankan_model_open_with, new, path, settings.pointer)
+            "model", lambda new: call(lib.sankan_model_open, new, path, settings.pointer)
         )
         self.path = Path(name)
         self.info = read(ModelInfo, lib.sankan_model_get_info(self._file.get()))

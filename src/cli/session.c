@@ -29,8 +29,7 @@ int cli_fetch(cli_session *session, const char *name, bool update, char **path)
     const sankan_model_options *model = &session->settings.model;
     unsigned flags = (update ? SANKAN_PULL_UPDATE : 0) |
                      (model->no_mmproj || model->mmproj ? SANKAN_PULL_NO_MMPROJ : 0);
-    sankan_status status =
-        sankan_pull_with(name, flags, draw_download, &bar, path, &session->error);
+    sankan_status status = sankan_pull(name, flags, draw_download, &bar, path, &session->error);
     cli_bar_clear(&bar);
     if (!status && *session->error.message) cli_log("%s", session->error.message);
     return cli_result(session, status);
@@ -52,8 +51,8 @@ int cli_open_model(cli_session *session)
     sankan_model_options options = s->model;
     options.chat_template = chat_template.data;
     if (!status)
-        status = cli_result(
-            session, sankan_model_open_with(&session->model, path, &options, &session->error));
+        status = cli_result(session,
+                            sankan_model_open(&session->model, path, &options, &session->error));
     sankan_free(fetched);
     free(chat_template.data);
     return status;

@@ -17,14 +17,8 @@ void sankan_free(void *memory)
     free(memory);
 }
 
-sankan_status sankan_pull(const char *name, bool update, sankan_progress *progress, void *context,
-                          char **path, sankan_error *err)
-{
-    return sankan_pull_with(name, update ? SANKAN_PULL_UPDATE : 0, progress, context, path, err);
-}
-
-sankan_status sankan_pull_with(const char *name, unsigned flags, sankan_progress *progress,
-                               void *context, char **path, sankan_error *err)
+sankan_status sankan_pull(const char *name, unsigned flags, sankan_progress *progress,
+                          void *context, char **path, sankan_error *err)
 {
     sk_hub_options options = {.update = flags & SANKAN_PULL_UPDATE,
                               .no_mmproj = flags & SANKAN_PULL_NO_MMPROJ,
@@ -53,15 +47,8 @@ static sankan_status open_parts(sankan_model *model, const char *path,
     return SANKAN_OK;
 }
 
-sankan_status sankan_model_open(sankan_model **model, const char *path, const char *chat_template,
-                                sankan_error *err)
-{
-    sankan_model_options options = {.chat_template = chat_template};
-    return sankan_model_open_with(model, path, &options, err);
-}
-
-sankan_status sankan_model_open_with(sankan_model **model, const char *path,
-                                     const sankan_model_options *options, sankan_error *err)
+sankan_status sankan_model_open(sankan_model **model, const char *path,
+                                const sankan_model_options *options, sankan_error *err)
 {
     static const sankan_model_options DEFAULTS = {0};
     if (!options) options = &DEFAULTS;

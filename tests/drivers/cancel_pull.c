@@ -21,9 +21,10 @@ int main(int argc, char **argv)
     if (argc != 3) return 2;
     sankan_progress *progress = strcmp(argv[2], "wait") == 0 ? count_down : until_bytes_arrive;
     int n_reports = 10;
-    char *path;
+    char *path = NULL;
     sankan_error error;
-    sankan_status status = sankan_pull(argv[1], true, progress, &n_reports, &path, &error);
+    sankan_status status =
+        sankan_pull(argv[1], SANKAN_PULL_UPDATE, progress, &n_reports, &path, &error);
     puts(error.message);
     sankan_free(path);
     return status != SANKAN_E_CANCELLED;
