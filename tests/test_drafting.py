@@ -5,6 +5,7 @@ import gzip
 import json
 import random
 import re
+import sys
 from itertools import chain
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from conftest import ROOT
 from constraint_tools import record, tool
 from draft_heads import as_safetensors, random_head, self_drafting_model
 from engine_models import DENSE, noise, raw, words
-from gpus import environment, needs, slow
+from gpus import REAL, environment, needs, slow
 from pictures import png
 from seeing_models import seeing_folder
 from tiny_folders import VOCAB
@@ -326,6 +327,17 @@ def test_a_head_that_was_not_asked_for_gives_way_to_the_context(sankan, right):
     command = ("inspect", right, "--json", "--device", "cpu", "--kv-dtype", "f32", "-c", context)
     for spec, chosen in ("auto", "lookup"), ("mtp", "mtp"):
         assert json.loads(sankan(*command, "--spec", spec).stdout)["plan"]["spec"] == chosen
+
+
+@pytest.mark.skipif(bool(REAL) or sys.platform != "linux", reason="needs the stand-in's sizes")
+@pytest.mark.parametrize("device", [slow("cuda"), "auto"])
+def test_a_head_that_was_not_asked_for_leaves_a_model_on_its_gpu(sankan, right, device):
+    """The CPU is slower and rounds otherwise, and saved files are tied to each layer's device."""
+    options = ("--device", device, "--gpu-memory", "620M", "-c", 262144)
+    done = sankan("inspect", right, "--json", *options, env=environment("cuda", 860))
+    plan = json.loads(done.stdout)["plan"]
+    assert (plan["n_gpu_layers"], plan["spec"]) == (4, "lookup")
+    assert b"no memory to spare for the draft head" in done.stderr
 
 
 def test_an_unknown_way_to_draft_is_bad_usage(sankan, right):

@@ -39,9 +39,12 @@ static void publish_plan(sankan_engine *engine, const char *kv_type, size_t n_st
 {
     const sk_model_plan *plan = sk_model_get_plan(engine->model);
     const sk_draft_settings *drafting = &engine->drafting;
+    const char *about_drafts = drafting->notice.message;
+    sk_error_set(&engine->notice, "%s%s%s", plan->notice,
+                 *plan->notice && *about_drafts ? "; " : "", about_drafts);
     engine->plan = (sankan_plan){
         .devices = plan->devices,
-        .notice = plan->notice[0] ? plan->notice : drafting->notice.message,
+        .notice = engine->notice.message,
         .kv_type = kv_type,
         .context = plan->n_positions,
         .n_streams = sk_min(n_streams, plan->n_outputs),
@@ -69,8 +72,11 @@ static sankan_status create_model(sankan_engine *engine, sk_model_options option
     for (;;) {
         options.n_draft_rows = drafting->on ? SK_MAX_DRAFTS : 0;
         options.draft_block = drafting->head;
-        SK_TRY(sk_model_create(&engine->model, &engine->checkpoint, &options, err));
-        if (sk_model_fits(engine->model) || !drafting->on || !drafting->chosen) return SANKAN_OK;
+        sankan_status status = sk_model_create(&engine->model, &engine->checkpoint, &options, err);
+        bool is_short = status ? status == SANKAN_E_MEMORY
+                               : !sk_model_fits(engine->model) ||
+                                     sk_model_get_plan(engine->model)->split_by_drafting;
+        if (!is_short || !drafting->on || !drafting->chosen) return status;
         sk_model_destroy(engine->model);
         engine->model = NULL;
         drafting->on = drafting->head != NULL;

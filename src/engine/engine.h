@@ -14,6 +14,7 @@ struct sankan_engine {
     sk_checkpoint checkpoint; /* a view of the source's, perhaps with fewer layers */
     sankan_plan plan;
     sk_draft_settings drafting;
+    sankan_error notice; /* the plan's */
 
     /* Held by whoever runs steps: the scheduler while it has work, or a measurement. */
     pthread_mutex_t device_lock;

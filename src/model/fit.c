@@ -133,6 +133,15 @@ static size_t most_gpu_layers(fitter *f, size_t n_positions)
     return n;
 }
 
+static bool is_whole_without_drafting(fitter f, size_t n_positions)
+{
+    sk_model_options plain = *f.options;
+    plain.n_draft_rows = 0;
+    plain.draft_block = NULL;
+    f.options = &plain;
+    return most_gpu_layers(&f, n_positions) == f.model->checkpoint->shape.n_layers;
+}
+
 /* A third of what the least context leaves, so that most is still there for a longer one. */
 static size_t choose_spill_size(fitter *f, size_t n_gpu_layers, size_t least_context)
 {
@@ -181,7 +190,11 @@ sankan_status sk_model_fit(sk_model *model, const sk_model_options *options, san
                 .gpu_room = model->gpu ? model->gpu->free_memory(model->gpu) : 0};
     size_t asked = options->n_positions;
     size_t most = asked ? asked : sk_min(model->checkpoint->shape.max_context, MAX_POSITIONS);
-    size_t n_gpu_layers = most_gpu_layers(&f, asked ? asked : sk_min(most, LEAST_GPU_CONTEXT));
+    size_t least_on_gpu = asked ? asked : sk_min(most, LEAST_GPU_CONTEXT);
+    size_t n_gpu_layers = most_gpu_layers(&f, least_on_gpu);
+    if (model->gpu) /* a later plan for the CPU alone keeps this */
+        model->plan.split_by_drafting = n_gpu_layers < model->checkpoint->shape.n_layers &&
+                                        is_whole_without_drafting(f, least_on_gpu);
     size_t allowed = n_gpu_layers ? most_gpu_positions(model) : MAX_POSITIONS;
     if (asked > allowed)
         return sk_fail(

@@ -39,6 +39,7 @@ typedef struct {
     size_t position_size, page_size, slot_size;
     size_t spill_size;
     size_t n_verified_rows; /* the most in a step of SK_PASS_VERIFY */
+    bool split_by_drafting; /* without it, every layer would be on the GPU */
 } sk_model_plan;
 
 typedef struct sk_model sk_model;
