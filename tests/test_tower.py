@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from synth import gguf, tower
 from synth.tower import TOWER_SHAPES, pixels, write_tower
-from test_conformance import tier  # noqa: F401
+from test_conformance import TIERS, tier  # noqa: F401
 from tiny_folders import tiny_folder
 from tiny_towers import KEPT, SHAPES, SIZES, folder_with_tower, recorded_rows, transformers_rows
 
@@ -67,6 +67,7 @@ def write_changed(path, keys=None, change=lambda tensor: [tensor], kind="BF16"):
 
 @pytest.mark.parametrize("kind", tower.TYPES)
 @pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("tier", TIERS, indirect=True)
 def test_an_mmproj_matches_transformers(encode, tier, name, kind, tmp_path):  # noqa: F811
     write_tower(tmp_path / "mmproj.gguf", SHAPES[name], kind)
     limit = INT8 if kind == "Q8_0" else EXACT if tier == "c" else HALF
