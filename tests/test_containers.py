@@ -9,6 +9,7 @@ from container_fixtures import CASES, one_line, without
 from container_models import SMALL, Integers, hollow_27b, small, synthetic
 from mlx_packs import pack_settings, pack_tensors, write_pack
 from ninfer_files import DIALECTS, artifact
+from tiny_folders import tiny_folder
 
 UP = "language_model.model.layers.0.mlp.up_proj"
 LAST = "language_model.model.layers.3.mlp.down_proj"
@@ -118,7 +119,7 @@ def _set(owner, path, value):
         (("config.json", "schema_version"), 3, "schema_version 3"),
         (("config.json", "gdn_activation_layout"), "tiled", "gdn_activation_layout 'tiled'"),
         (("config.json", "modules", 0, "block"), 0, "disagree on lm_head"),
-        (("config.json", "model_type"), "qwen3_5", "signs, which sankan has no use for"),
+        (("config.json", "model_type"), "qwen3_5", "has a hadamard.json, but"),
         (("hadamard.json",), None, "no hadamard.json"),
         (("hadamard.json", "prism.hadamard.axis"), "output", "unknown prism.hadamard.axis"),
         (("tensors", f"{UP}.signs"), np.ones(1024, "<f4"), "differ from hadamard.json's"),
@@ -132,6 +133,12 @@ def test_refused_packs(path, value, expected, refusal, tmp_path):
     parts = pack_settings(model) | {"tensors": pack_tensors(model)}
     _set(parts, path, value)
     assert expected in refusal(write_pack(model, tmp_path, parts.pop("tensors"), parts))
+
+
+def test_a_rotated_checkpoint_is_not_run_as_a_plain_one(refusal, tmp_path):
+    tiny_folder("qwen3").write(tmp_path)
+    (tmp_path / "hadamard_packing.json").write_text('{"kind": "hadamard-weight-fold"}')
+    assert "has a hadamard_packing.json" in refusal(tmp_path)
 
 
 TEXT = "components", "text", "config"

@@ -358,6 +358,13 @@ def test_a_head_for_another_model(refusal, make_model, small_gguf):
     assert "no place" in refusal(small_gguf, "out", "--mtp", small_gguf, status=2)
 
 
+def test_a_rotated_head_is_not_attached_as_a_plain_one(refusal, small_gguf, tmp_path):
+    file, key = small().gguf(), "prism.hadamard.weight_names"
+    file.keys[key] = [*file.keys[key], "blk.4.ffn_up.weight"]
+    head = file.write(tmp_path / "head.gguf")
+    assert "rotated MTP head" in refusal(small_gguf, "out.gguf", "--mtp", head)
+
+
 def test_inputs_and_other_files_are_safe(refusal, convert, make_model, small_gguf, tmp_path):
     source = tmp_path / "in.gguf"
     source.write_bytes(make_model(*DENSE).read_bytes())

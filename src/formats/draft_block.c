@@ -79,6 +79,19 @@ static bool name_head_tensor(sk_source *source, const char *name, sk_stored_tens
     return strstr(name, "mtp.") && sk_huggingface_name_tensor(source, name, stored);
 }
 
+/* Only a whole model's contract is read. */
+static void expect_unrotated(sk_source *source, const json_object *keys)
+{
+    sk_setting_list names = sk_setting_array(&(sk_settings){source, keys, "prism.hadamard."},
+                                             "weight_names", json_type_string);
+    for (size_t i = 0; i < names.size; i++) {
+        const sk_stored_tensor *stored = sk_source_find_tensor(source, sk_list_text(names, i));
+        if (stored && sk_is_draft_tensor(&stored->tensor, &source->checkpoint->shape))
+            sk_refuse(source, "has a rotated MTP head, which serves only its own model; use an "
+                              "unrotated head");
+    }
+}
+
 static void list_gguf(sk_source *source, const char *path)
 {
     const sk_hyperparameters *shape = &source->checkpoint->shape;
@@ -96,8 +109,9 @@ static void list_gguf(sk_source *source, const char *path)
     expect_size(source, "layer count", n_blocks - sk_min(n_blocks, n_draft_blocks),
                 shape->n_layers);
     expect_size(source, "vocabulary size", header.tokens.size, shape->n_vocab);
-    sk_gguf_free_header(&header);
     sk_source_index_tensors(source);
+    expect_unrotated(source, header.metadata);
+    sk_gguf_free_header(&header);
 }
 
 static void list_file(sk_source *source, const char *path)

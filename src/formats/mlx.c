@@ -196,6 +196,19 @@ static void check_modules(const sk_settings *config)
     }
 }
 
+/* Nothing in the tensors shows a rotation, and running without it yields garbage. PrismML's
+ * unpacked checkpoints declare theirs in the second of these files. */
+static void expect_no_contract(sk_source *source, const char *folder)
+{
+    static const char *const files[] = {SK_MLX_CONTRACT_FILE, "hadamard_packing.json"};
+    for (size_t i = 0; i < SK_COUNT(files); i++)
+        if (sk_source_has_file(source, folder, files[i]))
+            sk_refuse(source,
+                      "has a %s, but is not a " SK_MLX_ROTATED_TYPE " pack; use its GGUF file, or "
+                      "if its weights are not rotated, remove that file",
+                      files[i]);
+}
+
 void sk_mlx_read_tensors(const sk_settings *config, const char *folder)
 {
     sk_source *source = config->source;
@@ -209,7 +222,10 @@ void sk_mlx_read_tensors(const sk_settings *config, const char *folder)
             reshape_convolution(source, &tensors[i].tensor);
     }
     try_first_row(source);
-    if (!is_rotated(config)) return;
+    if (!is_rotated(config)) {
+        expect_no_contract(source, folder);
+        return;
+    }
     read_contract(source, folder);
     check_modules(config);
     for (size_t i = 0; i < n; i++)
