@@ -260,6 +260,29 @@ def test_hugging_face_reads_the_tokenizer(convert, sankan, small_gguf):
     assert tokenizer.encode(text).ids == [*map(int, expected)]
 
 
+@pytest.mark.parametrize("from_pack", [False, True])
+def test_ninfer_gets_the_tokenizer_settings_it_demands(from_pack, convert, small_gguf, tmp_path):
+    source = write_pack(small(), tmp_path / "in") if from_pack else small_gguf
+    root, payload = read_directory(convert(source, "out.ninfer"))
+    name = root["components"]["text"]["resources"]["tokenizer_config.json"]
+    (item,) = (item for item in root["objects"] if item["id"] == name)
+    config = json.loads(payload[item["offset"] :][: item["bytes"]])
+    wanted = {"add_bos_token": False, "add_prefix_space": False, "pad_token": "<|endoftext|>"}
+    assert wanted.items() <= config.items()
+
+
+def test_a_folders_own_settings_go_along(convert, tmp_path):
+    source = write_pack(small(), tmp_path / "in")
+    own = {"do_sample": True, "repetition_penalty": 1.05, "top_k": -1, "bos_token_id": None}
+    (source / "generation_config.json").write_text(json.dumps(own | {"eos_token_id": 7}))
+    back = convert(convert(source, "out.ninfer"), "back")
+    found = json.loads((back / "generation_config.json").read_text())
+    assert len(found["eos_token_id"]) == 3 and 7 in found.pop("eos_token_id") and found == own
+
+    (source / "tokenizer.json").unlink()
+    assert same(convert(source, "bare") / "chat_template.jinja", source / "chat_template.jinja")
+
+
 @pytest.mark.parametrize("name", ["out.gguf", "out.ninfer"])
 def test_attaching_a_head(name, convert, contents, small_contents, tmp_path):
     bare = replace(small(), head={}).write_gguf(tmp_path / "bare.gguf")

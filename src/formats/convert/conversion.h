@@ -133,11 +133,15 @@ enum { SK_N_TEXT_FILES = 4, SK_N_SMALL_FILES = 6 };
 /* The text model's come first, and then the tower's. */
 extern const char *const sk_small_files[SK_N_SMALL_FILES];
 
-/* The input's own file, or else one made from what it says. It is empty if there is none. */
+/* The input's own file, with any settings that it lacks, or else one made from what the input says.
+ * It is empty if there is none. */
 sk_buffer sk_small_file(sk_conversion *c, size_t index);
 
 /* A token as tokenizer files spell it. `spelled` forces the spelling of normal tokens. */
 void sk_append_token(const sk_vocabulary *vocabulary, int32_t token, bool spelled, sk_buffer *text);
+
+/* Or SK_NO_TOKEN. */
+int32_t sk_find_added_token(const sk_vocabulary *vocabulary, const char *text);
 void sk_put_merges(sk_conversion *c, json_object *parent, const char *key);
 
 /* ---- The writers. Each stages its files ---- */

@@ -176,12 +176,10 @@ static void put_image_tokens(sk_conversion *c, json_object *config)
                                             {"video_token_id", "<|video_pad|>"},
                                             {"vision_start_token_id", "<|vision_start|>"},
                                             {"vision_end_token_id", "<|vision_end|>"}};
-    const sk_vocabulary *vocabulary = &c->model->vocabulary;
-    for (size_t id = 0; id < vocabulary->n_tokens; id++)
-        for (size_t i = 0; vocabulary->kinds[id] != SK_TOKEN_NORMAL && i < SK_COUNT(tokens); i++)
-            if (vocabulary->tokens[id].size == strlen(tokens[i][1]) &&
-                memcmp(vocabulary->tokens[id].data, tokens[i][1], strlen(tokens[i][1])) == 0)
-                sk_put_integer(c->source, config, tokens[i][0], id);
+    for (size_t i = 0; i < SK_COUNT(tokens); i++) {
+        int32_t id = sk_find_added_token(&c->model->vocabulary, tokens[i][1]);
+        if (id != SK_NO_TOKEN) sk_put_integer(c->source, config, tokens[i][0], id);
+    }
 }
 
 static void put_hybrid(sk_conversion *c, json_object *config)

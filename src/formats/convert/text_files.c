@@ -47,6 +47,15 @@ static bool is_added(const sk_vocabulary *vocabulary, size_t token)
            vocabulary->kinds[token] == SK_TOKEN_ADDED;
 }
 
+int32_t sk_find_added_token(const sk_vocabulary *vocabulary, const char *text)
+{
+    for (size_t id = 0; id < vocabulary->n_tokens; id++)
+        if (is_added(vocabulary, id) && vocabulary->tokens[id].size == strlen(text) &&
+            memcmp(vocabulary->tokens[id].data, text, strlen(text)) == 0)
+            return (int32_t)id;
+    return SK_NO_TOKEN;
+}
+
 /* tokenizer.json has a list of them, and tokenizer_config.json an object with ids for keys. */
 static void put_added_tokens(sk_conversion *c, json_object *parent, bool as_list)
 {
@@ -125,12 +134,15 @@ static void describe_tokenizer(sk_conversion *c, json_object *root)
 
 static void describe_special_tokens(sk_conversion *c, json_object *root)
 {
-    sk_put_members(c->source, root,
-                   "{\"tokenizer_class\": \"PreTrainedTokenizerFast\", \"add_bos_token\": false,"
-                   " \"add_prefix_space\": false}");
+    const sk_vocabulary *vocabulary = &c->model->vocabulary;
+    sk_put_text(c->source, root, "tokenizer_class", "PreTrainedTokenizerFast");
+    /* NInfer refuses a file that lacks either flag, or Qwen's padding token. */
+    sk_put_flag(c->source, root, "add_bos_token", vocabulary->add_bos);
+    sk_put_flag(c->source, root, "add_prefix_space", false);
+    put_token(c, root, "pad_token", sk_find_added_token(vocabulary, "<|endoftext|>"));
     put_added_tokens(c, sk_put_object(c->source, root, "added_tokens_decoder"), false);
-    put_token(c, root, "bos_token", c->model->vocabulary.bos);
-    put_token(c, root, "eos_token", c->model->vocabulary.eos);
+    put_token(c, root, "bos_token", vocabulary->bos);
+    put_token(c, root, "eos_token", vocabulary->eos);
 }
 
 static void describe_generation(sk_conversion *c, json_object *root)
@@ -162,9 +174,7 @@ static void describe_preprocessor(sk_conversion *c, json_object *root, bool vide
 static bool read_own(sk_conversion *c, size_t index, sk_buffer *text)
 {
     sk_source *source = c->source;
-    /* A folder may name some of its end tokens only in config.json, which is not copied. */
-    if (source->container == SK_GGUF || (index == GENERATION && source->container != SK_NINFER) ||
-        (index >= PREPROCESSOR && c->tower != c->model->tower))
+    if (source->container == SK_GGUF || (index >= PREPROCESSOR && c->tower != c->model->tower))
         return false;
     const char *path = source->path, *name = sk_small_files[index];
     char *folder = sk_source_folder_of(source, c->model->files->path);
@@ -175,12 +185,31 @@ static bool read_own(sk_conversion *c, size_t index, sk_buffer *text)
     return found;
 }
 
+/* The input's own settings win, but for the end tokens: it may name some only in config.json, which
+ * is not copied. Empties `text`. */
+static void overlay_own(sk_source *source, json_object *root, sk_buffer *text)
+{
+    json_object *own = sk_source_parse_json(source, text->data, text->size);
+    json_object_iter member;
+    SK_EACH_MEMBER (own, member) {
+        if (strcmp(member.key, "eos_token_id") == 0) continue;
+        if (member.val)
+            sk_put(source, root, member.key, json_object_get(member.val));
+        else if (json_object_object_add(root, member.key, NULL))
+            SK_STEP(source, sk_out_of_memory(source->err));
+    }
+    json_object_put(own);
+    sk_buffer_truncate(text, 0);
+}
+
 sk_buffer sk_small_file(sk_conversion *c, size_t index)
 {
     sk_buffer text = {0};
     const sk_vocabulary *vocabulary = &c->model->vocabulary;
-    bool wanted = index >= PREPROCESSOR ? c->tower != NULL : vocabulary->n_tokens > 0;
-    if (c->source->status || !wanted || read_own(c, index, &text)) return text;
+    if (c->source->status || (index >= PREPROCESSOR && !c->tower)) return text;
+    bool has_own = read_own(c, index, &text);
+    if (index < PREPROCESSOR && !vocabulary->n_tokens) return text;
+    if (has_own && index != TOKENIZER_CONFIG && index != GENERATION) return text;
     if (index == TEMPLATE) {
         if (vocabulary->chat_template) sk_buffer_append_string(&text, vocabulary->chat_template);
         if (text.failed) SK_STEP(c->source, sk_out_of_memory(c->source->err));
@@ -191,6 +220,7 @@ sk_buffer sk_small_file(sk_conversion *c, size_t index)
     if (index == TOKENIZER_CONFIG) describe_special_tokens(c, root);
     if (index == GENERATION) describe_generation(c, root);
     if (index >= PREPROCESSOR) describe_preprocessor(c, root, index == VIDEO_PREPROCESSOR);
+    if (has_own) overlay_own(c->source, root, &text);
     sk_append_json(c, root, index != TOKENIZER, &text);
     json_object_put(root);
     return text;
