@@ -406,6 +406,28 @@ def test_inputs_and_other_files_are_safe(refusal, convert, make_model, small_ggu
     assert old.stat().st_mode == source.stat().st_mode
 
 
+def test_towers_are_safe(refusal, convert, contents, small_contents, tmp_path):
+    source = small().write_gguf(tmp_path / "in.gguf")
+    assert "also an input" in refusal(source, "in-mmproj-F32.gguf", status=2)
+    convert(source, "copy.gguf")
+    assert "stays in" in convert.notes and not (tmp_path / "copy-mmproj.gguf").exists()
+
+    source, other = convert(source, "in.ninfer"), tmp_path / "out-mmproj.gguf"
+    other.write_text("someone's own")
+    assert "would replace" in refusal(source, "out.gguf", status=2)
+    convert(source, "out.gguf", "--no-mmproj")
+    assert other.read_text() == "someone's own"
+    assert contents(convert(source, "out.gguf")) == small_contents
+
+
+def test_a_folder_that_cannot_be_replaced_is_refused_at_once(refusal, convert, sankan, small_gguf, tmp_path):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "link").symlink_to("empty")
+    assert "name a new folder" in refusal(small_gguf, "link", status=2)
+    assert "name a new" in one_line(sankan("convert", small_gguf, f"{tmp_path}/empty/.", status=2))
+    assert (convert(small_gguf, "empty") / "config.json").exists()
+
+
 def test_a_full_disk_leaves_nothing(small_gguf, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))

@@ -100,13 +100,17 @@ bool sk_path_is_file(const char *path, const sk_file *file)
            named.st_ino == open.st_ino;
 }
 
-bool sk_path_is_empty_folder(const char *path)
+bool sk_staging_can_replace_folder(const char *path)
 {
+    struct stat own, parent;
+    if (lstat(path, &own) || !S_ISDIR(own.st_mode) || !strcmp(sk_base_name(path), "."))
+        return false;
     DIR *entries = opendir(path);
     if (!entries) return false;
     const struct dirent *entry;
     while ((entry = readdir(entries)) && is_dots(entry)) continue;
-    bool empty = !entry;
+    bool usable =
+        !entry && !fstatat(dirfd(entries), "..", &parent, 0) && parent.st_dev == own.st_dev;
     closedir(entries);
-    return empty;
+    return usable;
 }

@@ -32,4 +32,5 @@ void sk_staging_close(sk_staging *staging);
 /* Whether `path` leads to this open file, by any name or link. */
 bool sk_path_is_file(const char *path, const sk_file *file);
 
-bool sk_path_is_empty_folder(const char *path);
+/* Whether a folder can be moved over `path`: an empty one, but not a link, "." or a mount point. */
+bool sk_staging_can_replace_folder(const char *path);

@@ -97,14 +97,19 @@ static void open_tower(sk_conversion *c, inputs *in)
         SK_STEP(source, sk_tower_open(&in->tower, options->mmproj, c->model, source->err));
     } else if (source->container != SK_GGUF) {
         note_left_out(c, "the vision tower", c->model->tower_fault.message);
-    } else if (c->container != SK_GGUF) {
+    } else {
+        /* From GGUF to GGUF it is not copied, but as an input it is safe from being overwritten. */
         char *path = NULL;
         sankan_error fault;
         if (sk_mmproj_open_beside(&in->tower, &path, source->path, c->model, &fault))
-            sk_buffer_printf(&c->notes, "took the vision tower from %s\n", path);
-        else
+            sk_buffer_printf(&c->notes, "%s %s\n",
+                             c->container == SK_GGUF ? "the vision tower stays in"
+                                                     : "took the vision tower from",
+                             path);
+        else if (c->container != SK_GGUF)
             note_left_out(c, "the vision tower", fault.message);
         free(path);
+        if (c->container == SK_GGUF) return;
     }
     c->tower = in->tower ? in->tower : c->model->tower;
 }
@@ -138,9 +143,23 @@ static void check_destination(sk_conversion *c, const inputs *in, const char *pa
     sk_path_kind kind = sk_path_kind_of(path);
     if (c->container != SK_MLX && kind == SK_PATH_FOLDER)
         sk_convert_fail(c, SANKAN_E_ARGUMENT, "%s is a folder; write to another name", path);
-    if (c->container == SK_MLX && kind != SK_PATH_ABSENT && !sk_path_is_empty_folder(path))
+    if (c->container == SK_MLX && kind != SK_PATH_ABSENT && !sk_staging_can_replace_folder(path))
         sk_convert_fail(c, SANKAN_E_ARGUMENT,
                         "%s exists; name a new folder for an MLX pack, or a .gguf or .ninfer file",
+                        path);
+}
+
+/* The user did not name this file, so it is replaced only together with the model that it is for.
+ */
+static void check_tower_destination(sk_conversion *c, const inputs *in)
+{
+    const char *path = in->tower_output.data;
+    check_destination(c, in, path);
+    if (sk_path_kind_of(path) != SK_PATH_ABSENT &&
+        sk_path_kind_of(in->output.data) == SK_PATH_ABSENT)
+        sk_convert_fail(c, SANKAN_E_ARGUMENT,
+                        "the vision tower would replace %s; remove that, write to another name, or "
+                        "add --no-mmproj",
                         path);
 }
 
@@ -211,7 +230,7 @@ static void convert(sk_conversion *c, inputs *in, const char *output)
     open_tower(c, in);
     if (source->status) return;
     check_destination(c, in, in->output.data);
-    if (c->container == SK_GGUF && c->tower) check_destination(c, in, in->tower_output.data);
+    if (c->container == SK_GGUF && c->tower) check_tower_destination(c, in);
     size_t n_threads = c->options->n_threads ? c->options->n_threads : sk_usable_cores();
     if (SK_STEP(source, sk_pool_create(&c->pool, sk_min(n_threads, MAX_THREADS), source->err)))
         return;
