@@ -97,8 +97,14 @@ def test_the_27b_has_the_published_objects(sankan, tmp_path):
         # The rest is the directory, and Qwen's tokenizer.json of 12.8 MB with its companions.
         assert 12e6 < size - sum(v for k, v in sizes.items() if "frontend/" not in k) < 13.1e6
     info = json.loads(sankan("inspect", "--json", out.write(tmp_path / "27b.ninfer")).stdout)
-    assert (info["family"], info["packing"]) == ("Bonsai 2 27B", "PTQ1_0")
+    assert (info["family"], info["packing"]) == ("Bonsai 2 or 2.5 27B", "PTQ1_0")
     assert info["has_draft_block"] and info["has_vision"]
+    assert info["thinking_sampling"]["min_p"] == 0.05
+
+    texts = model.text_files() | {"generation_config.json": '{"min_p": 0}'}
+    model.text_files = lambda: texts
+    path = artifact(model, "pq2").write(tmp_path / "27b.ninfer")
+    assert json.loads(sankan("inspect", "--json", path).stdout)["thinking_sampling"]["min_p"] == 0
 
 
 def _set(owner, path, value):

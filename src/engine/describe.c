@@ -22,13 +22,14 @@ typedef struct {
     const char *name;
     sk_architecture architecture;
     size_t n_layers, width;
-    enum { FIRST_GENERATION, ROTATED, ROTATED_WITH_F32_GATES } weights;
+    enum { FIRST_GENERATION, ROTATED, GGUF_WITH_F32_GATES, OUTSIDE_GGUF } weights;
     const sankan_sampling *thinking, *direct;
 } family;
 
 /* The first match wins. */
 static const family FAMILIES[] = {
-    {"Bonsai 2.5 27B", SK_ARCH_QWEN35, 64, 5120, ROTATED_WITH_F32_GATES, &THINKING, &DIRECT},
+    {"Bonsai 2.5 27B", SK_ARCH_QWEN35, 64, 5120, GGUF_WITH_F32_GATES, &THINKING, &DIRECT},
+    {"Bonsai 2 or 2.5 27B", SK_ARCH_QWEN35, 64, 5120, OUTSIDE_GGUF, &THINKING_2_27B, &DIRECT},
     {"Bonsai 2 27B", SK_ARCH_QWEN35, 64, 5120, ROTATED, &THINKING_2_27B, &DIRECT},
     {"Bonsai 2 9B", SK_ARCH_QWEN35, 32, 4096, ROTATED, &THINKING_SMALL, &DIRECT},
     {"Bonsai 2 4B", SK_ARCH_QWEN35, 32, 2560, ROTATED, &THINKING_SMALL, &DIRECT},
@@ -49,10 +50,11 @@ static bool is_of_family(const sk_checkpoint *checkpoint, const family *f)
     if (f->weights == FIRST_GENERATION)
         return !checkpoint->rotation.block &&
                sk_packing_form(layer->ffn_up.packing) <= SK_FORM_TERNARY;
-    /* In an MLX pack the gates are F32 whatever the release. */
-    bool f32_gates =
-        layer->alpha.packing == SK_PACKING_F32 && strcmp(checkpoint->container, "MLX") != 0;
-    return checkpoint->rotation.block && (f->weights == ROTATED || f32_gates);
+    if (!checkpoint->rotation.block) return false;
+    /* The gates are F32 in an MLX pack and BF16 in a .ninfer file, whatever the release. */
+    if (strcmp(checkpoint->container, "GGUF") != 0) return f->weights != GGUF_WITH_F32_GATES;
+    return f->weights == ROTATED ||
+           (f->weights == GGUF_WITH_F32_GATES && layer->alpha.packing == SK_PACKING_F32);
 }
 
 /* What the file advises, where that is in range, and llama.cpp's defaults elsewhere. */
@@ -123,5 +125,8 @@ void sk_describe(const sk_checkpoint *checkpoint, sankan_model_info *info)
             info->family = f->name;
             info->thinking_sampling = *f->thinking;
             info->direct_sampling = *f->direct;
+            /* Bonsai 2.5 differs only in this, and its files say so where its gates may not. */
+            if (f->thinking == &THINKING_2_27B && checkpoint->sampling.min_p >= 0)
+                info->thinking_sampling.min_p = checkpoint->sampling.min_p;
         }
 }
