@@ -68,6 +68,10 @@ def test_objects_may_straddle_files(contents, small_contents, refusal, tmp_path)
     assert "is not part 3" in refusal(path)
     last.unlink()
     assert "put all the parts" in refusal(path)
+    inner = tmp_path / "inner" / path.name
+    inner.parent.mkdir()
+    inner.write_bytes(path.read_bytes().replace(b"model.ninfer.part", b"../el.ninfer.part"))
+    assert "outside its folder" in refusal(inner)
 
 
 def test_a_head_may_mix_widths(contents, tmp_path):
