@@ -121,6 +121,7 @@ def test_the_files_mean_and_deviation_are_used(encode, tmp_path):
         ("clip.vision.patch_size", 14, "patch_size"),
         ("clip.vision.image_std", [0.5, 0.0, 0.5], "image_std"),
         ("clip.vision.image_mean", [0.5], "not three numbers"),
+        ("clip.vision.image_mean", ["n/a", "0.5", "0.5"], "not three numbers"),
     ],
 )
 def test_unusable_settings_are_refused(refusal, key, value, cause, tmp_path):

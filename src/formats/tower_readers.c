@@ -12,6 +12,10 @@ static void read_colours(const sk_settings *settings, const char *key, float col
 {
     const json_object *list = sk_setting(settings, key);
     bool three = json_object_is_type(list, json_type_array) && json_object_array_length(list) == 3;
+    for (size_t i = 0; three && i < 3; i++) {
+        json_type type = json_object_get_type(json_object_array_get_idx(list, i));
+        three = type == json_type_double || type == json_type_int;
+    }
     if (list && !three)
         sk_refuse(settings->source, "has a %s%s that is not three numbers" SK_DOWNLOAD_AGAIN,
                   settings->prefix, key);
