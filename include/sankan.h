@@ -401,7 +401,7 @@ typedef enum {
     SANKAN_EVENT_REASONING,      /* more of the reasoning */
     SANKAN_EVENT_TEXT,           /* more of the answer */
     SANKAN_EVENT_CALL_START,     /* the text is the name of a tool */
-    SANKAN_EVENT_CALL_ARGUMENTS, /* more of its arguments, which join into one JSON object */
+    SANKAN_EVENT_CALL_ARGUMENTS, /* more of its arguments: a JSON object, unless `malformed` */
     SANKAN_EVENT_CALL_END,       /* never sent for a call that was cut off */
     SANKAN_EVENT_TOKEN,          /* if asked for: each of the reply's, before the text it settles */
     SANKAN_EVENT_FINISH,         /* always the last, and repeated if more are asked for */
@@ -414,6 +414,10 @@ typedef struct {
     size_t call;                       /* in call events: which call of the reply, from 0 */
     size_t n_prompt, n_cached, n_done; /* in progress events; n_done includes n_cached */
     const sankan_finish *finish;       /* in the finish event */
+
+    /* At the end of a call: its arguments are not JSON. Those that a model writes as JSON are sent
+     * as they come, so unless the tool is strict they may have its mistakes. */
+    bool malformed;
 
     /* In token events. `top` is valid as long as `text`. */
     sankan_logprob chosen;

@@ -45,8 +45,8 @@ void sk_job_forward(void *job, const sk_reply_event *event)
     announce_token(job);
     /* Calls made in the reasoning all arrive at once. */
     if (((sk_job *)job)->single_call && event->kind >= SK_REPLY_CALL_START && event->call) return;
-    send_event(job,
-               (sankan_event){KINDS[event->kind], event->text, event->size, .call = event->call});
+    send_event(job, (sankan_event){KINDS[event->kind], event->text, event->size,
+                                   .call = event->call, .malformed = event->malformed});
 }
 
 void sk_job_report_progress(sk_job *job)

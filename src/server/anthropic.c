@@ -45,11 +45,9 @@ static void write_block(sv_reply *r, const sv_part *part)
         sv_json(r->out, "{'type':'thinking','thinking':%.*s,'signature':%s}", SV_SPAN(&part->text),
                 part->open ? "" : SIGNATURE);
     } else {
-        /* The model's own text keeps its digits. A call that was cut has no input to act on. */
-        json_object *input = sv_parse(sv_data(&part->text), sv_size(&part->text), NULL);
+        /* The model's own text keeps its digits. A cut or malformed call has no input to act on. */
         sv_json(r->out, "{'type':'tool_use','id':'toolu_%-s','name':%s,'input':%-s}", part->id.text,
-                sv_data(&part->name), input && !part->cut ? sv_data(&part->text) : "{}");
-        json_object_put(input);
+                sv_data(&part->name), part->has_object ? sv_data(&part->text) : "{}");
     }
 }
 

@@ -117,6 +117,13 @@ static void end_part(sv_reply *r, bool whole_call)
     NOTIFY(r, end_part, r, part);
 }
 
+static void end_call(sv_reply *r, const sankan_event *event)
+{
+    sv_part *part = last_open_part(r);
+    if (part) part->has_object = !event->malformed;
+    end_part(r, true);
+}
+
 sv_part *sv_open_part(sv_reply *r, sv_part_kind kind, const char *name)
 {
     sv_part *part = last_open_part(r);
@@ -266,7 +273,7 @@ static void take_event(sv_reply *r, const sankan_event *event)
         sv_open_part(r, SV_CALL, event->text);
         break;
     case SANKAN_EVENT_CALL_ARGUMENTS: grow(r, SV_CALL, event->text, event->size); break;
-    case SANKAN_EVENT_CALL_END: end_part(r, true); break;
+    case SANKAN_EVENT_CALL_END: end_call(r, event); break;
     case SANKAN_EVENT_FINISH: take_finish(r, event->finish); break;
     }
 }

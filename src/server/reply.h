@@ -13,6 +13,7 @@ typedef struct {
     sv_text name;       /* of a call's tool */
     sv_text text;       /* a call's is its arguments */
     bool open;
+    bool has_object;               /* a call has ended, and its arguments are JSON */
     bool cut;                      /* a limit ended it */
     size_t first_token, end_token; /* in the reply's `tokens` */
 } sv_part;

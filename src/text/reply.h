@@ -24,7 +24,7 @@ typedef enum {
     SK_REPLY_REASONING,
     SK_REPLY_TEXT,
     SK_REPLY_CALL_START,     /* the text is the function's whole name */
-    SK_REPLY_CALL_ARGUMENTS, /* more of its arguments, which join into one JSON object */
+    SK_REPLY_CALL_ARGUMENTS, /* more of its arguments: a JSON object, unless `malformed` */
     SK_REPLY_CALL_END,       /* no text; never sent for a call that was cut off */
 } sk_reply_event_kind;
 
@@ -32,7 +32,8 @@ typedef struct {
     sk_reply_event_kind kind;
     const char *text; /* whole UTF-8 characters, not terminated; valid until the callback returns */
     size_t size;
-    size_t call; /* in call events: which call of the reply, from 0 */
+    size_t call;    /* in call events: which call of the reply, from 0 */
+    bool malformed; /* at the end of a call: its arguments are not JSON */
 } sk_reply_event;
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 #include "base/numeric.h"
+#include "text/reply_types.h"
 
 const char *const sk_tag_spellings[SK_N_TAGS] = {"<think>", "</think>", "<tool_call>",
                                                  "</tool_call>"};
@@ -70,16 +71,25 @@ void sk_output_free(sk_reply_output *output)
     }
     sk_buffer_free(&output->ready);
     sk_buffer_free(&output->held);
+    sk_buffer_free(&output->arguments);
 }
 
 static void send_event(const sk_reply_output *output, sk_reply_event_kind kind, const char *text,
                        size_t size)
 {
-    output->on_event(output->context, &(sk_reply_event){kind, text, size, output->n_calls});
+    const sk_buffer *sent = &output->arguments;
+    bool malformed =
+        kind == SK_REPLY_CALL_END && sk_type_of_text(sent->data, sent->size) != SK_TYPE_OBJECT;
+    output->on_event(output->context,
+                     &(sk_reply_event){kind, text, size, output->n_calls, malformed});
 }
 
 void sk_output_flush(sk_reply_output *output)
 {
+    if (output->ready_kind == SK_REPLY_CALL_ARGUMENTS && output->ready.size) {
+        sk_buffer_append(&output->arguments, output->ready.data, output->ready.size);
+        output->ready.failed |= output->arguments.failed;
+    }
     if (output->ready.size && !output->ready.failed)
         send_event(output, output->ready_kind, output->ready.data, output->ready.size);
     sk_buffer_truncate(&output->ready, 0);
@@ -175,6 +185,7 @@ void sk_output_start_call(sk_reply_output *output, const char *name, size_t size
 {
     sk_output_end_prose(output);
     sk_output_flush(output);
+    sk_buffer_truncate(&output->arguments, 0);
     send_event(output, SK_REPLY_CALL_START, name, size);
 }
 

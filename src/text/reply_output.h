@@ -52,6 +52,7 @@ typedef struct {
     sk_buffer ready; /* the next event's text */
     sk_reply_event_kind ready_kind;
     size_t n_calls;
+    sk_buffer arguments; /* those of the current call that have been sent */
 
     sk_buffer held;  /* reasoning or text that may yet be dropped */
     size_t n_blanks; /* of white space at its end */

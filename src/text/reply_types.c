@@ -156,9 +156,9 @@ static const char *after_token(const char *at)
     return at + 1;
 }
 
-/* The type of the terminated JSON text, or 0 if it is none. The text goes to the client as it is,
- * so what json-c lets pass, such as NaN, 1. or a raw line feed, must be caught here. */
-static unsigned type_of_text(const char *text, size_t size)
+/* The text goes to the client as it is, so what json-c lets pass, such as NaN, 1. or a raw line
+ * feed, must be caught here. */
+unsigned sk_type_of_text(const char *text, size_t size)
 {
     for (const char *at = text; at < text + size;)
         if (!(at = after_token(at))) return 0;
@@ -187,7 +187,7 @@ bool sk_append_typed(sk_buffer *json, const char *text, size_t size, unsigned ty
         sk_buffer_append_string(json, python_words[i][1]);
     }
     unsigned wanted = takes_string && types != SK_TYPE_ANY ? types & ~SK_TYPE_STRING : SK_TYPE_ANY;
-    if (type_of_text(json->data + start, json->size - start) & wanted) return true;
+    if (sk_type_of_text(json->data + start, json->size - start) & wanted) return true;
     sk_buffer_truncate(json, start);
     return false;
 }

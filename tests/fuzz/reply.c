@@ -31,7 +31,8 @@ static void check_event(void *context, const sk_reply_event *event)
     REQUIRE(!event->size || utf8proc_decompose(text, (ptrdiff_t)event->size, NULL, 0, 0) >= 0);
     if (event->kind == SK_REPLY_CALL_START) sk_buffer_truncate(&c->arguments, 0);
     if (event->kind == SK_REPLY_CALL_ARGUMENTS) sk_buffer_append(&c->arguments, text, event->size);
-    if (event->kind != SK_REPLY_CALL_END || !c->only_tags) return;
+    if (event->kind != SK_REPLY_CALL_END || (event->malformed && !c->only_tags)) return;
+    REQUIRE(!event->malformed);
     json_object *object;
     REQUIRE(!sk_json_parse(&object, c->arguments.data, c->arguments.size, "arguments", NULL));
     REQUIRE(json_object_is_type(object, json_type_object));

@@ -403,3 +403,24 @@ def test_metrics_count_what_was_done(serve):
     assert metrics["llamacpp:tokens_predicted_total"] == 2 * reply.n_output
     assert metrics["llamacpp:predicted_tokens_seconds"] > 0
     assert metrics["llamacpp:requests_deferred"] == metrics["sankan_requests_failed_total"] == 0
+
+
+@pytest.mark.parametrize("path", PROTOCOLS)
+@pytest.mark.parametrize(
+    "arguments", ['{"path": a.c}', '{"limit": 1,}', "{'limit': 1}", '{"limit": 1.}']
+)
+def test_malformed_arguments_leave_the_reply_and_the_next_request_valid(server, path, arguments):
+    body = body_for(path, tools=[READ])
+    written = f'<tool_call>\n{{"name": "read", "arguments": {arguments}}}\n</tool_call>'
+    reply = play(server, path, body, "</think>", written, "\n", call("read", limit=2))
+    assert reply.calls == [("read", {} if path == MESSAGES else None), ("read", {"limit": 2})]
+    assert reply.finish == "tool_calls"
+    if path == CHAT:
+        message = reply.raw["choices"][0]["message"]
+        assert message["tool_calls"][0]["function"]["arguments"] == arguments
+        body["messages"] += [message, user("Again")]
+    elif path == RESPONSES:
+        body["input"] = [user("Hi"), *reply.raw["output"], user("Again")]
+    else:
+        body["messages"] += [{"role": "assistant", "content": reply.raw["content"]}, user("Again")]
+    assert seen_by_model(server, path, body).count("<function=read>") == 2
