@@ -3,6 +3,7 @@
 import atexit
 import dataclasses
 import os
+import reprlib
 import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -31,6 +32,7 @@ _ERRORS: dict[int, type[errors.Error]] = {
     lib.SANKAN_E_CANCELLED: errors.ClosedError,
 }
 _STRING = ffi.typeof("const char *")
+_PATH_MEMBERS = {"mmproj", "mtp", "draft_model", "cache_dir"}
 
 
 def check(status: int, error: Data) -> None:
@@ -133,12 +135,26 @@ def to_bytes(text: str) -> bytes:
     return str.encode(text, errors="surrogatepass")
 
 
-def to_string(value: StrPath) -> Data:
-    """A name or a path, as a terminated string."""
-    data = os.fsencode(value)
+def _terminated(value: object, data: bytes) -> Data:
     if b"\0" in data:
-        raise errors.ArgumentError(f"{value!r} holds a null character")
+        raise errors.ArgumentError(f"{reprlib.repr(value)} holds a null character")
     return ffi.new("char[]", data)
+
+
+def to_string(text: str) -> Data:
+    """Terminated UTF-8, whatever the locale."""
+    if not isinstance(text, str):
+        raise TypeError(f"expected a str, not {type(text).__name__}")
+    return _terminated(text, to_bytes(text))
+
+
+def to_path(path: StrPath) -> Data:
+    """Terminated, and in the file system's encoding."""
+    return _terminated(path, os.fsencode(path))
+
+
+def from_path(string: Data) -> str:
+    return os.fsdecode(ffi.string(string))
 
 
 def names_of(enum: str, prefix: str) -> dict[int, Any]:
@@ -165,8 +181,9 @@ class Struct:
             if value is None:
                 continue
             is_string = ffi.typeof(ffi.addressof(target, name)).item is _STRING
+            encode: Callable[[Any], Data] = to_path if name in _PATH_MEMBERS else to_string
             try:
-                setattr(target, name, self.keep(to_string(value)) if is_string else value)
+                setattr(target, name, self.keep(encode(value)) if is_string else value)
             except OverflowError:
                 raise errors.ArgumentError(f"{name} cannot be {value!r}") from None
             except TypeError:
@@ -193,7 +210,8 @@ def read(kind: type[Record], struct: Data, /, **given: object) -> Record:
         if isinstance(field.type, type) and dataclasses.is_dataclass(field.type):
             return read(field.type, value)
         if isinstance(value, ffi.CData):
-            return to_text(value) if value else None
+            decode = from_path if field.name in _PATH_MEMBERS else to_text
+            return decode(value) if value else None
         return value
 
     fields = dataclasses.fields(kind)  # type: ignore[arg-type]

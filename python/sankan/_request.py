@@ -3,13 +3,14 @@
 import io
 import json
 import os
+import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ._native import Data, Struct, check_names, ffi, lib, names_of, select, to_bytes, to_string
 from .errors import ArgumentError
-from .options import ChatOptions, CompletionOptions, Image, Json, SamplingOptions
+from .options import ChatOptions, CompletionOptions, Image, Json, Message, SamplingOptions
 
 _TOOL_CHOICES = {v: k for k, v in names_of("sankan_tool_choice", "SANKAN_TOOLS_").items()}
 _PNG_MODES = {"1", "L", "LA", "I;16", "P", "RGB", "RGBA"}
@@ -24,8 +25,38 @@ def to_tokens(tokens: Iterable[int]) -> Data:
         raise ArgumentError(f"a token is out of range: {error}") from None
 
 
+def _plain(value: Any) -> Any:
+    """pydantic's objects, such as the openai package's messages, and its classes as schemas."""
+    if isinstance(value, type):
+        return value.model_json_schema() if hasattr(value, "model_json_schema") else value
+    return (
+        value.model_dump(mode="json", exclude_none=True) if hasattr(value, "model_dump") else value
+    )
+
+
+def _encodable(value: object) -> object:
+    plain = _plain(value)
+    if not isinstance(plain, Mapping):
+        raise TypeError(f"{reprlib.repr(value)} cannot be written as JSON")
+    return dict(plain)
+
+
 def _to_json(value: object) -> str | None:
-    return value if value is None or isinstance(value, str) else json.dumps(value, allow_nan=False)
+    if value is None or isinstance(value, str):
+        return value
+    return json.dumps(value, allow_nan=False, default=_encodable)
+
+
+def _fit_for_png(image: Any) -> Any:
+    """Pillow's own way to RGB would drop the transparency, and clip 16 bits to white."""
+    if image.mode in _PNG_MODES:
+        return image
+    if image.mode.startswith("I;16"):
+        import numpy as np
+        from PIL.Image import fromarray
+
+        return fromarray(np.asarray(image).astype("<u2"))
+    return image.convert({"La": "LA", "PA": "RGBA", "RGBa": "RGBA"}.get(image.mode, "RGB"))
 
 
 def _image_file(image: Image) -> bytes:
@@ -36,8 +67,7 @@ def _image_file(image: Image) -> bytes:
     if not hasattr(image, "getexif"):
         raise TypeError(f"an image is a path, bytes or a PIL image, not {type(image).__name__}")
     file = io.BytesIO()
-    storable = image if image.mode in _PNG_MODES else image.convert("RGB")
-    storable.save(file, "PNG", compress_level=0, exif=image.getexif())
+    _fit_for_png(image).save(file, "PNG", compress_level=0, exif=image.getexif())
     return file.getvalue()
 
 
@@ -90,13 +120,14 @@ class Request(Struct):
         return request
 
     @classmethod
-    def of_chat(cls, messages: Sequence[Json], options: ChatOptions) -> "Request":
+    def of_chat(cls, messages: Sequence[Message], options: ChatOptions) -> "Request":
         check_names(options, ChatOptions)
-        if isinstance(messages, str | Mapping):
+        listed = [_plain(message) for message in messages]
+        if isinstance(messages, str) or not all(isinstance(one, Mapping) for one in listed):
             raise TypeError('messages are a list, such as [{"role": "user", "content": "Hi"}]')
         request = cls()
         images = _listed_images(options)
-        shown = _with_images(messages, images) if images else messages
+        shown = _with_images(listed, images) if images else listed
         request.fill(
             {
                 "messages": _to_json([_move_images(message, images) for message in shown]),

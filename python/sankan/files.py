@@ -1,10 +1,21 @@
 """Getting and converting model files."""
 
-import os
 import warnings
 from pathlib import Path
 
-from ._native import Listener, Progress, StrPath, Struct, call, ffi, lib, to_string, to_text
+from ._native import (
+    Listener,
+    Progress,
+    StrPath,
+    Struct,
+    call,
+    ffi,
+    from_path,
+    lib,
+    to_path,
+    to_string,
+    to_text,
+)
 
 
 def pull(
@@ -19,7 +30,7 @@ def pull(
         path = ffi.gc(result[0], lib.sankan_free)
     if notice:
         warnings.warn(notice, stacklevel=2)
-    return Path(os.fsdecode(ffi.string(path)))
+    return Path(from_path(path))
 
 
 def convert(
@@ -42,6 +53,6 @@ def convert(
     result = ffi.new("char **")
     with Listener(progress) as listener:
         options.fill({"progress": listener})
-        call(lib.sankan_convert, to_string(input), to_string(output), options.pointer, result)
+        call(lib.sankan_convert, to_path(input), to_path(output), options.pointer, result)
         notes = ffi.gc(result[0], lib.sankan_free)
     return to_text(notes).splitlines() if notes else []

@@ -17,11 +17,18 @@ from ._native import (
     lib,
     read,
     select,
-    to_string,
+    to_path,
 )
 from ._request import Request, to_tokens
 from .model_file import ModelFile
-from .options import ChatOptions, CompletionOptions, EngineOptions, FileOptions, Json, ModelOptions
+from .options import (
+    ChatOptions,
+    CompletionOptions,
+    EngineOptions,
+    FileOptions,
+    Message,
+    ModelOptions,
+)
 from .results import Plan, Reply, Stats
 from .stream import Stream
 
@@ -94,17 +101,17 @@ class Model(ModelFile):
     @overload
     def chat(
         self,
-        messages: Sequence[Json],
+        messages: Sequence[Message],
         *,
         stream: Literal[False] = False,
         **options: Unpack[ChatOptions],
     ) -> Reply: ...
     @overload
     def chat(
-        self, messages: Sequence[Json], *, stream: Literal[True], **options: Unpack[ChatOptions]
+        self, messages: Sequence[Message], *, stream: Literal[True], **options: Unpack[ChatOptions]
     ) -> Stream: ...
     def chat(
-        self, messages: Sequence[Json], *, stream: bool = False, **options: Unpack[ChatOptions]
+        self, messages: Sequence[Message], *, stream: bool = False, **options: Unpack[ChatOptions]
     ) -> Reply | Stream:
         """Answers messages in OpenAI's shapes. A part may also be {"type": "image", "image": X},
         where X is a pathlib.Path, a file's bytes or a PIL image."""
@@ -167,5 +174,5 @@ class Model(ModelFile):
 
     def _move_cache(self, function: Data, path: StrPath) -> int:
         saved = ffi.new("sankan_saved *")
-        call(function, self._engine.get(), to_string(path), saved)
+        call(function, self._engine.get(), to_path(path), saved)
         return saved.n_tokens

@@ -16,12 +16,12 @@ from ._native import (
     lib,
     read,
     to_bytes,
-    to_string,
+    to_path,
 )
 from ._request import Request, to_tokens
 from .errors import ArgumentError
 from .files import pull
-from .options import ChatOptions, FileOptions, Json
+from .options import ChatOptions, FileOptions, Message
 from .results import ModelInfo
 
 
@@ -39,10 +39,10 @@ class ModelFile:
         check_names(options, FileOptions)
         settings = Struct("sankan_model_options")
         settings.fill(options)
-        if isinstance(name, str) and lib.sankan_is_hub_name(to_string(name)):
+        if isinstance(name, str) and lib.sankan_is_hub_name(to_path(name)):
             no_mmproj = bool(options.get("no_mmproj") or options.get("mmproj"))
             name = pull(name, no_mmproj=no_mmproj, progress=progress)
-        path = to_string(name)
+        path = to_path(name)
         self._file = Handle(
             "model", lambda new: call(lib.sankan_model_open, new, path, settings.pointer)
         )
@@ -60,7 +60,9 @@ class ModelFile:
         data = to_bytes(text)
         return self._get_tokens(lib.sankan_tokenize, data, len(data), flags)
 
-    def tokenize_chat(self, messages: Sequence[Json], **options: Unpack[ChatOptions]) -> list[int]:
+    def tokenize_chat(
+        self, messages: Sequence[Message], **options: Unpack[ChatOptions]
+    ) -> list[int]:
         """The prompt that `chat` would give the model."""
         request = Request.of_chat(messages, options)
         return self._get_tokens(lib.sankan_request_tokens, request.pointer)

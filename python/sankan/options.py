@@ -23,6 +23,17 @@ class PillowImage(Protocol):
 Image: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | PillowImage
 
 
+class PydanticModel(Protocol):
+    """What is used of pydantic.BaseModel, which need not be installed either."""
+
+    def model_dump(self, *, mode: str, exclude_none: bool) -> dict[str, Any]: ...
+    @classmethod
+    def model_json_schema(cls) -> dict[str, Any]: ...
+
+
+Message: TypeAlias = Json | PydanticModel
+
+
 class FileOptions(TypedDict, total=False):
     chat_template: str | None
     mmproj: StrPath | None
@@ -74,7 +85,7 @@ class CompletionOptions(SamplingOptions, total=False):
     stop: str | Sequence[str] | None
     logit_bias: Mapping[int, float] | None
     ignore_eos: bool | None
-    json_schema: Json | str | None
+    json_schema: Json | type[PydanticModel] | str | None
     grammar: str | None
     no_cache: bool | None
     token_events: bool | None

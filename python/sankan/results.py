@@ -116,7 +116,8 @@ class Token:
 class ToolCall:
     id: str
     name: str
-    arguments: str  # a JSON object
+    arguments: str  # a JSON object, unless `malformed`
+    malformed: bool  # the model made a mistake in the JSON, which it cannot for a strict tool
 
 
 @dataclass(frozen=True, slots=True)

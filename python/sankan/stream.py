@@ -26,6 +26,7 @@ class Stream:
         self._with_logprobs = with_logprobs
         self._reading = threading.Lock()
         self._cancelled = False
+        self._received: list[Data] = []  # the event that is yet to be copied, if any
         self._pieces: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
         self._calls: list[ToolCall] = []
         self._tokens: list[Token] = []
@@ -82,7 +83,10 @@ class Stream:
         with self._reading:
             if self._reply is not None:
                 return None
-            event = lib.sankan_stream_next(pointer, _WAIT_SECONDS)
+            if not self._received:
+                # Ctrl-C is raised as a call returns, and would lose a result not yet stored.
+                self._received.extend(map(lib.sankan_stream_next, [pointer], [_WAIT_SECONDS]))
+            event = self._received.pop()
             match kind := _KINDS[event.kind]:
                 case "none":
                     return None
@@ -91,7 +95,7 @@ class Stream:
                 case "token":
                     return Event(kind, token=self._add_token(event))
                 case "call_end":
-                    return Event(kind, call=self._add_call(event.call))
+                    return Event(kind, call=self._add_call(event))
                 case "finish":
                     return Event(kind, reply=self._finish(event.finish))
             text = ffi.unpack(event.text, event.size).decode(errors="replace")
@@ -109,10 +113,14 @@ class Stream:
         )
         return self._tokens[-1]
 
-    def _add_call(self, call: int) -> int:
-        name, arguments = self._joined("call_start", call), self._joined("call_arguments", call)
-        self._calls.append(ToolCall(f"call_{os.urandom(12).hex()}", name, arguments))
-        return call
+    def _add_call(self, event: Data) -> int:
+        name, arguments = (
+            self._joined(kind, event.call) for kind in ("call_start", "call_arguments")
+        )
+        self._calls.append(
+            ToolCall(f"call_{os.urandom(12).hex()}", name, arguments, event.malformed)
+        )
+        return event.call
 
     def _finish(self, finish: Data) -> Reply:
         self._model = None

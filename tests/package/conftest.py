@@ -46,9 +46,11 @@ def script(hybrid):
     # glibc then fills what is freed, so that using it shows.
     env = os.environ | {"PYTHONPATH": str(PACKAGES), "MALLOC_PERTURB_": "165"}
 
-    def run(code):
+    def run(code, **variables):
         words = [sys.executable, "-X", "faulthandler", "-c", dedent(start) + dedent(code)]
-        done = subprocess.run(words, capture_output=True, text=True, env=env, check=False)
+        done = subprocess.run(
+            words, capture_output=True, text=True, env=env | variables, check=False
+        )
         assert not done.returncode and not done.stderr, done.stderr
         return done.stdout
 

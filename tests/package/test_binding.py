@@ -4,16 +4,20 @@ import json
 import os
 import re
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
+import pydantic
 import pytest
 import sankan
 from conftest import ROOT
 from constraint_tools import record, tool, validator
 from engine_models import QUESTION, noise
 from hub_stand_in import REPO, Hub
+from openai.types.chat import ChatCompletionMessage
 
 SHORT = {"type": "string", "maxLength": 5}
 SCHEMA = record(name=SHORT, age={"type": "integer", "minimum": 18, "maximum": 65})
@@ -81,7 +85,7 @@ def test_a_tool_call_goes_back_into_the_conversation(model):
     events = [event for event in stream if event.kind.startswith("call")]
     reply = stream.reply()
     (call,) = reply.tool_calls
-    assert (reply.finish_reason, call.name) == ("tool_calls", "person")
+    assert (reply.finish_reason, call.name, call.malformed) == ("tool_calls", "person", False)
     assert "".join(event.text for event in events) == call.name + call.arguments
     validator(SCHEMA).validate(json.loads(call.arguments))
 
@@ -93,6 +97,32 @@ def test_a_tool_call_goes_back_into_the_conversation(model):
     assert len(one.tool_calls) == 1
     cut = model.chat(QUESTION, tool_choice=choice, max_tokens=len(reply.tokens) // 2, **options)
     assert (cut.finish_reason, cut.tool_calls) == ("length", [])
+
+
+def test_a_pydantic_class_is_a_schema(model):
+    class Person(pydantic.BaseModel, extra="forbid"):
+        name: str = pydantic.Field(max_length=5)
+
+    reply = model.chat(QUESTION, json_schema=Person, reasoning_effort="off", seed=1)
+    Person.model_validate_json(reply.text)
+
+
+def test_messages_of_the_openai_package(model):
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
+    plain = {"role": "assistant", "tool_calls": [call]}
+    message = ChatCompletionMessage(**plain)
+    expected = model.tokenize_chat([*QUESTION, plain, *QUESTION])
+    for same in (message, message.model_dump(), dict(message), MappingProxyType(plain)):
+        assert model.tokenize_chat([*QUESTION, same, *QUESTION]) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="file names are UTF-8 in any locale")
+def test_text_is_utf_8_in_any_locale(script):
+    code = r"""
+        reply = load().complete("a", grammar='root ::= "\xe9\u6728a"', stop="\u6728")
+        print(sys.getfilesystemencoding(), ascii(reply.text))
+    """
+    assert script(code, LC_ALL="C", PYTHONUTF8="0").split() == ["ascii", r"'\xe9'"]
 
 
 def test_ending_the_reasoning(model):
@@ -229,6 +259,9 @@ def test_saving_and_restoring_the_cache(model, tmp_path):
         (lambda m: m.complete("a", n_stops=99), TypeError, "'n_stops'"),
         (lambda m: m.complete("a", tools=TOOLS), TypeError, "'tools'"),
         (lambda m: m.complete("a", grammar="root ::= ("), sankan.Error, "grammar"),
+        (lambda m: sankan.Model(m.path, chat_template=Path("a.jinja")), TypeError, "chat_template"),
+        (lambda m: m.complete("a", stop="\ud800"), sankan.ArgumentError, "UTF-8"),
+        (lambda m: m.chat(["why"], images=[b""]), TypeError, "a list"),
         (lambda m: m.chat("why"), TypeError, "a list"),
         (lambda m: m.chat([{"role": "cat", "content": "x"}]), sankan.Error, "role"),
         (lambda m: m.chat(QUESTION, tool_choice="any"), ValueError, "tool_choice"),

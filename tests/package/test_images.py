@@ -3,6 +3,7 @@
 import base64
 import copy
 import io
+import sys
 
 import pytest
 import sankan
@@ -66,6 +67,32 @@ def test_a_pil_image_that_png_cannot_hold(seeing):
     image = Image.fromarray(drawing(64, 64)).convert("CMYK")
     expected = odds(seeing, user(url(saved(image.convert("RGB"))), TEXT))
     assert odds(seeing, user(TEXT), images=[image]) == expected
+
+
+@pytest.mark.parametrize(
+    ("mode", "colour", "usual_mode", "usual_colour"),
+    [
+        ("RGBa", (0, 0, 0, 0), "RGB", "white"),
+        ("La", (0, 0), "RGB", "white"),
+        ("PA", (0, 0), "RGB", "white"),
+        ("I;16B", 0x7575, "L", 0x75),
+        ("I;16L", 0x7575, "L", 0x75),
+    ],
+)
+def test_rare_modes_keep_their_transparency_and_depth(
+    seeing, mode, colour, usual_mode, usual_colour
+):
+    rare, usual = Image.new(mode, (64, 64), colour), Image.new(usual_mode, (64, 64), usual_colour)
+    assert odds(seeing, user(TEXT), images=[rare]) == odds(seeing, user(TEXT), images=[usual])
+
+
+def test_a_tower_at_a_path_that_is_not_utf_8(seeing, hybrid, mmproj, tmp_path):
+    path = tmp_path / ("töwer\udcff.gguf" if sys.platform == "linux" else "töwer.gguf")
+    path.symlink_to(mmproj)
+    options = {"image_min_tokens": 4, "device": "cpu", "context": 512}
+    with sankan.Model(hybrid, mmproj=path, no_mmproj_offload=True, **options) as model:
+        assert model.info.mmproj == str(path)
+        assert odds(model, user(url(OTHER))) == odds(seeing, user(url(OTHER)))
 
 
 def test_refusals(seeing, model, tmp_path):

@@ -107,6 +107,24 @@ def test_ctrl_c(script, use):
     assert printed.split() == ["KeyboardInterrupt", "length"]
 
 
+def test_a_reply_read_after_ctrl_c_lacks_nothing(script):
+    """A signal may still land in the microseconds of copying an event, but not in every wait."""
+    printed = script("""
+        model = load()
+        n_whole = 0
+        for seed in range(5):
+            stream = model.complete("a", stream=True, grammar="root ::= [a-z]+", **ENDLESS)
+            try:
+                threading.Timer(0.02, os.kill, [os.getpid(), signal.SIGINT]).start()
+                stream.reply()
+            except KeyboardInterrupt:
+                reply = stream.reply()
+                n_whole += reply.text == model.detokenize(reply.tokens) != ""
+        print(n_whole)
+    """)
+    assert int(printed) >= 2
+
+
 def test_ctrl_c_while_a_request_is_being_submitted(script):
     """The library makes the stream before Python can raise, and that stream must stop too."""
     printed = script("""
