@@ -19,6 +19,7 @@ from gpus import (
     slow,
     spy,
 )
+from pictures import png
 
 INTEGRATED, DISCRETE = 1, 2
 
@@ -94,6 +95,19 @@ def test_validation_stops_a_run_that_lacks_its_barriers(sankan, small):
     run = short_run(small, "--device", "vulkan", "-n", 1)
     done = sankan(*run, env=spy(no_barriers=1), status=-signal.SIGTRAP)
     assert b"SYNC-HAZARD" in done.stderr
+
+
+@simulated
+@pytest.mark.full
+def test_the_tower_can_be_kept_off_the_gpu(sankan, hybrid, mmproj, tmp_path):
+    (tmp_path / "a.png").write_bytes(png(64, 64))
+    run = ["run", "-m", hybrid, "--device", "vulkan", "-c", 512, "-n", 1, "-p", "why"]
+    run += ["--mmproj", mmproj, "--image", tmp_path / "a.png", "--image-min-tokens", 4]
+    on_gpu, on_cpu = (
+        sankan(*run, *option, env=spy(log=1)).stderr.count(b"spy: dispatch")
+        for option in ([], ["--no-mmproj-offload"])
+    )
+    assert on_gpu > on_cpu > 0
 
 
 @simulated
