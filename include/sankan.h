@@ -103,8 +103,7 @@ typedef struct {
     size_t n_vocab, max_context;
     size_t hadamard_block; /* 0 when the weights are not rotated */
     bool has_draft_block;
-    bool has_chat_template;       /* without one, chats are laid out as plain ChatML */
-    const char *chat_template;    /* its text, or NULL */
+    const char *chat_template;    /* its text; or NULL, and chats are laid out as plain ChatML */
     int32_t bos_token, eos_token; /* -1 for none */
     sankan_sampling thinking_sampling, direct_sampling; /* the defaults in each mode */
     bool has_vision;                                    /* requests may have images */

@@ -76,7 +76,7 @@ static void add_model(json_object *object, const sankan_model_info *info)
     cli_add(object, "has_draft_block", json_object_new_boolean(info->has_draft_block));
     cli_add(object, "has_vision", json_object_new_boolean(info->has_vision));
     cli_add_text(object, "mmproj", info->mmproj);
-    cli_add(object, "has_chat_template", json_object_new_boolean(info->has_chat_template));
+    cli_add(object, "has_chat_template", json_object_new_boolean(info->chat_template != NULL));
     cli_add(object, "thinking_sampling", sampling_json(&info->thinking_sampling));
     cli_add(object, "direct_sampling", sampling_json(&info->direct_sampling));
 }
@@ -102,7 +102,7 @@ static void print_model(const sankan_model_info *info)
     if (info->hadamard_block)
         printf("rotation      Hadamard blocks of %zu\n", info->hadamard_block);
     printf("vocabulary    %zu tokens, %s chat template\n", info->n_vocab,
-           info->has_chat_template ? "with a" : "with no");
+           info->chat_template ? "with a" : "with no");
     if (info->has_vision) {
         const char *place = info->mmproj ? info->mmproj : "the model's own tower";
         fputs("images        with ", stdout);

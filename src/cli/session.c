@@ -90,7 +90,7 @@ int cli_load_engine(cli_session *session)
             plan->spec);
     if (info->mmproj) cli_log("images are read with %s", info->mmproj);
     if (plan->notice[0]) cli_log("%s", plan->notice);
-    if (session->will_chat && !info->has_chat_template)
+    if (session->will_chat && !info->chat_template)
         cli_log(
             "the model has no chat template, so plain ChatML is used; see --chat-template-file");
     return 0;

@@ -35,7 +35,6 @@ static sankan_status open_parts(sankan_model *model, const char *path,
     const char *source =
         options->chat_template ? options->chat_template : vocabulary->chat_template;
     sk_describe(model->checkpoint, &model->info);
-    model->info.has_chat_template = source != NULL;
     if (source && !(model->chat_template = strdup(source))) return sk_out_of_memory(err);
     model->info.chat_template = model->chat_template;
     model->info.bos_token = vocabulary->bos;
