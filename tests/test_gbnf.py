@@ -129,3 +129,23 @@ def test_runaway_ambiguity_is_stopped(driver):
 )
 def test_refusals(driver, grammar, message):
     assert message in match(driver, grammar=grammar)["error"]
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        "[a-zé]{1,60}",
+        "[a-zé]{40} [0-9]{30}",
+        "[^c]{30,50}",
+        "[ab]{28} [a-c]{28} [^é]{28}",
+        '([a-z]{1,40} "1"){3}',
+    ],
+)
+def test_counts_share_a_mask_only_while_no_token_tells_them_apart(driver, run):
+    """So many tokens that their mask is worth sharing. The driver audits each mask."""
+    draw = random.Random(0)
+    letters = [("ab", "abc", "abé", "ab1", "12")[i % 5] for i in range(1500)]
+    pieces = {"".join(draw.choices(some, k=draw.randint(2, 24))).encode() for some in letters}
+    pieces = [piece.hex() for piece in sorted(pieces)]
+    favourites = [ord(c) for c in "ab1" * 3]
+    assert replies(driver, 6, grammar=f"root ::= {run}", pieces=pieces, favourites=favourites)

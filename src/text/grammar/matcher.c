@@ -14,6 +14,7 @@ enum {
     N_MASKS = 64,
     KEEP_ABOVE = 2048, /* trie nodes that a mask took */
     MAX_FRONTIER = 128,
+    MAX_COMPARISONS = 1024, /* pairs of states, for one mask */
     /* Past these, sk_matcher_commit forgets what was derived. */
     TIDY_STATES = 8192,
     TIDY_TERMS = 1 << 17,
@@ -26,7 +27,9 @@ typedef struct {
 typedef struct {
     sk_term term;
     state_id after_plain; /* where every plain character leads, if known to be one place */
-    uint8_t mask;         /* which may be this state's */
+    state_id twin;        /* allows the same plain text, up to `twin_length` characters */
+    uint8_t twin_length;
+    uint8_t mask; /* which may be this state's */
 } state_facts;
 
 struct sk_matcher {
@@ -42,6 +45,9 @@ struct sk_matcher {
     uint64_t *masks; /* N_MASKS, whose pages are touched only when they are used */
     state_id mask_owners[N_MASKS];
     size_t next_mask;
+
+    uint64_t *walked; /* the plain tokens of the last state whose walk was long */
+    state_id walked_owner;
 };
 
 static bool grow(sk_matcher *m)
@@ -96,11 +102,12 @@ sankan_status sk_matcher_create(sk_matcher **matcher, sk_terms *terms, sk_term r
     }
     *m = (sk_matcher){*terms, terms->count, terms->count, index, root, .n_states = FIRST_STATE};
     m->terms.work_left = SK_TOKEN_WORK;
-    m->masks = malloc(N_MASKS * index->n_words * sizeof *m->masks);
+    m->masks = malloc((N_MASKS + 1) * index->n_words * sizeof *m->masks);
     if (!m->masks || !grow(m)) {
         sk_matcher_destroy(m);
         return sk_out_of_memory(err);
     }
+    m->walked = m->masks + N_MASKS * index->n_words;
     m->table[DEAD] = (transitions){0};
     m->states[DEAD] = (state_facts){.term = SK_NOTHING};
     *matcher = m;
@@ -161,6 +168,7 @@ sankan_status sk_matcher_commit(sk_matcher *matcher, sankan_error *err)
     matcher->n_kept_terms = t->count;
     matcher->n_states = FIRST_STATE;
     memset(matcher->mask_owners, 0, sizeof matcher->mask_owners);
+    matcher->walked_owner = UNKNOWN;
     return SANKAN_OK;
 }
 
@@ -259,6 +267,53 @@ static size_t walk(sk_matcher *m, const sk_trie *trie, state_id state, uint64_t 
     return n_taken;
 }
 
+/* True if both allow the same plain text of up to `length` characters; false if that is unproven.
+ */
+static bool are_twins(sk_matcher *m, state_id a, state_id b, unsigned length, int *budget)
+{
+    if (--*budget < 0) return false;
+    if (a == b || (m->states[a].twin == b && m->states[a].twin_length >= length)) return true;
+    if (a == DEAD || b == DEAD) return false;
+    state_id last_a = DEAD, last_b = DEAD;
+    for (unsigned byte = ' '; byte < 256; byte++) {
+        if (byte == 0x80 || byte == 0xc0) last_a = last_b = DEAD;
+        bool starts = byte < 0x80 || byte >= 0xc0;
+        if (length < starts || (byte < 0x80 && !sk_is_plain_ascii(byte))) continue;
+        state_id next_a = step(m, a, byte), next_b = step(m, b, byte);
+        if ((next_a == DEAD && next_b == DEAD) || (next_a == last_a && next_b == last_b)) continue;
+        if (!are_twins(m, next_a, next_b, length - starts, budget)) return false;
+        last_a = next_a;
+        last_b = next_b;
+    }
+    m->states[a].twin = b;
+    m->states[a].twin_length = (uint8_t)length;
+    return true;
+}
+
+/* Starts a mask with the plain tokens, and returns what that cost in trie nodes. Each count of a
+ * long run such as [a-z]{1,300} is a new state, but no token is long enough to tell them apart. */
+static size_t mask_plain(sk_matcher *m, state_id state, uint64_t *mask)
+{
+    const sk_token_index *index = m->index;
+    size_t size = index->n_words * sizeof *mask, room = plain_room(m, state);
+    if (room != SIZE_MAX) {
+        memcpy(mask, index->plain_masks + room * index->n_words, size);
+        return 0;
+    }
+    int budget = MAX_COMPARISONS;
+    if (m->walked_owner && are_twins(m, state, m->walked_owner, SK_MAX_PLAIN_LENGTH, &budget)) {
+        memcpy(mask, m->walked, size);
+        return KEEP_ABOVE + 1; /* as the walk did, should this state recur */
+    }
+    memset(mask, 0, size);
+    size_t cost = walk(m, &index->plain, state, mask);
+    if (cost > KEEP_ABOVE) {
+        memcpy(m->walked, mask, size);
+        m->walked_owner = state;
+    }
+    return cost;
+}
+
 const uint64_t *sk_matcher_mask(sk_matcher *matcher)
 {
     const sk_token_index *index = matcher->index;
@@ -269,11 +324,8 @@ const uint64_t *sk_matcher_mask(sk_matcher *matcher)
 
     slot = matcher->next_mask;
     uint64_t *mask = matcher->masks + slot * n_words;
-    size_t room = plain_room(matcher, state);
-    memcpy(mask, index->plain_masks + (room == SIZE_MAX ? 0 : room) * n_words,
-           n_words * sizeof *mask);
-    size_t cost = walk(matcher, &index->others, state, mask);
-    if (room == SIZE_MAX) cost += walk(matcher, &index->plain, state, mask);
+    size_t cost = mask_plain(matcher, state, mask);
+    cost += walk(matcher, &index->others, state, mask);
     mask[n_words - 1] = 0;
     const sk_vocabulary *vocabulary = sk_tokenizer_vocabulary(index->tokenizer);
     bool complete = sk_may_end(&matcher->terms, matcher->position);
