@@ -11,6 +11,8 @@ export PROMPT
 BENCH ?=
 # Arguments of tests/fuzzing.py, such as jobs.
 FUZZ ?= --seconds 600
+# Arguments of tests/server/soak.py.
+SOAK ?= --seconds 1800
 # The back end for `make test-gpu`.
 DEVICE ?= cuda
 PREFIX ?= /usr/local
@@ -32,13 +34,21 @@ PYTHON_OPTIONS = -DSANKAN_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/p
 TEST_OPTIONS = -DSANKAN_TESTS=ON $(PYTHON_OPTIONS) -DCMAKE_C_COMPILER_LAUNCHER=ccache
 # Python cannot load a sanitized library, and nvcc's output has nothing to sanitize.
 SANITIZED_OPTIONS = -DSANKAN_SANITIZE=address,undefined -DSANKAN_PYTHON=OFF -DSANKAN_CUDA=OFF
+# The tests in which threads meet.
+THREAD_UNITS := test_pool test_prompt_threads
+THREAD_FILES := test_engine test_reuse test_saved server/test_limits server/test_images \
+	server/test_soak
+THREAD_WORDS := cancelled or closing or outlive or together or between_the_steps or \
+	survives_a_restart or overload or sigterm or long_wait or go_on_while or soak
+SERVER_PROGRAM = SANKAN_BUILD=$(BUILD) PYTHONPATH=tools:tests $(VENV)/bin/python -m
 C_FILES = $(shell find include src tests tools -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \
 	-o -name '*.[ch]pp')
 JS_FILES = $(wildcard web/*.js)
 
 .NOTPARALLEL:
 .PHONY: all run install deb wheel test test-native test-arm test-pip test-full test-gpu \
-	test-cooperative test-sanitized test-fuzz test-programs fuzz bench lint format clean
+	test-cooperative test-sanitized test-fuzz test-threads test-programs fuzz soak bench \
+	bench-scaling lint format clean
 
 all:
 	@scripts/install-packages build
@@ -98,7 +108,7 @@ endif
 test-pip: test-programs
 	$(PYTEST) -m pip
 
-test-full: test $(VENV)/requirements-full.txt
+test-full: test test-threads $(VENV)/requirements-full.txt
 	$(PYTEST) -m 'full or pip'
 
 # Every check and benchmark of a GPU back end, on this machine's GPU.
@@ -118,6 +128,22 @@ test-cooperative: $(VENV)/requirements.txt
 test-sanitized:
 	$(MAKE) test-native BUILD=$(BUILD)-sanitized OPTIONS='$(OPTIONS) $(SANITIZED_OPTIONS)' \
 		MARKS='($(MARKS)) and not long'
+
+test-threads: $(VENV)/requirements.txt
+	@scripts/install-packages build test
+	CMAKE_GENERATOR=Ninja cmake -S . -B $(BUILD)-threads --log-level=WARNING $(TEST_OPTIONS) \
+		$(OPTIONS) -DSANKAN_SANITIZE=thread -DSANKAN_PYTHON=OFF -DSANKAN_CUDA=OFF -DSANKAN_VULKAN=OFF
+	cmake --build $(BUILD)-threads -j $(JOBS) --target sankan scripted_server run_requests \
+		$(THREAD_UNITS)
+	for unit in $(THREAD_UNITS); do $(BUILD)-threads/tests/$$unit || exit 1; done
+	SANKAN_BUILD=$(BUILD)-threads $(VENV)/bin/pytest -q $(THREAD_FILES:%=tests/%.py) \
+		-k '$(THREAD_WORDS)'
+
+soak: all $(VENV)/requirements.txt
+	$(SERVER_PROGRAM) server.soak $(SOAK)
+
+bench-scaling: all $(VENV)/requirements.txt
+	$(SERVER_PROGRAM) server.scaling
 
 test-fuzz:
 	$(MAKE) fuzz FUZZ=
@@ -160,4 +186,4 @@ $(VENV)/%.txt: scripts/%.txt
 	@cp $< $@
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-fuzz $(BUILD)-cooperative $(ARM) dist
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-threads $(BUILD)-fuzz $(BUILD)-cooperative $(ARM) dist
