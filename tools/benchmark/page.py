@@ -48,6 +48,7 @@ WATCH = """async () => {
 class Smoothness:
     frames_per_second: float
     longest_frame_ms: float
+    busy_percent: float  # the main thread's CPU time, which other work on the machine leaves alone
 
 
 def replies() -> dict[str, str]:
@@ -69,8 +70,14 @@ def watch_reply(server: Server, text: str) -> Smoothness:
         page.goto(f"http://127.0.0.1:{server.port}")
         page.evaluate(PLAY, [text, TOKEN_SIZE, TOKENS_PER_SECOND])
         page.fill("#draft", "Write")
+        devtools = page.context.new_cdp_session(page)
+        devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
         times = page.evaluate(WATCH)
+        metrics = {
+            m["name"]: m["value"] for m in devtools.send("Performance.getMetrics")["metrics"]
+        }
         if len(shown := page.inner_text(".answer")) < len(text) / 2:
             raise BenchError(f"the page did not show the reply: {shown[-200:]}")
     longest = max(later - earlier for earlier, later in pairwise(times))
-    return Smoothness(1e3 * (len(times) - 1) / (times[-1] - times[0]), longest)
+    seconds = (times[-1] - times[0]) / 1e3
+    return Smoothness((len(times) - 1) / seconds, longest, 100 * metrics["ThreadTime"] / seconds)

@@ -218,6 +218,7 @@ def page(bench: Bench) -> Iterator[Figure]:
                 f"page, {name}", "the screen", seen.frames_per_second, 60, "frames/s", 0.95
             )
             yield Figure(f"page, {name}, longest frame", "", seen.longest_frame_ms, 0, "ms")
+            yield Figure(f"page, {name}, main thread", "", seen.busy_percent, 0, "% busy")
 
 
 SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
