@@ -23,6 +23,11 @@ typedef struct {
 } sk_draft;
 
 #define SK_DRAFT_INFIX ".draft-"
+/* In the name of every draft, and of nobody else's file. Its writer holds a lock on it. */
+#define SK_DRAFT_MARK SK_DRAFT_INFIX "sankan-"
+
+/* Removes the drafts, files or folders, that killed processes have left beside `destination`. */
+void sk_draft_sweep(const char *destination);
 
 sankan_status sk_draft_open(sk_draft *draft, const char *destination, sankan_error *err);
 
@@ -37,6 +42,9 @@ sankan_status sk_disk_make_private_folder(const char *path, sankan_error *err);
 bool sk_disk_touch(const char *path);
 
 void sk_disk_remove(const char *path);
+
+/* Removes a folder that has only files in it. */
+void sk_disk_remove_folder(const char *path);
 
 /* Makes `path` a symbolic link to `target`, in place of whatever it was. */
 sankan_status sk_disk_link(const char *path, const char *target, sankan_error *err);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,16 +14,21 @@
 
 sankan_status sk_staging_open(sk_staging *staging, const char *destination, sankan_error *err)
 {
+    sk_draft_sweep(destination);
     /* Not mkdtemp: the folder may become the output, and so needs the user's own permissions. */
     sk_buffer folder = {0};
-    sk_buffer_printf(&folder, "%s" SK_DRAFT_INFIX "%08x", destination, (unsigned)sk_random_bits());
+    sk_buffer_printf(&folder, "%s" SK_DRAFT_MARK "%06x", destination,
+                     (unsigned)sk_random_bits() >> 8);
     sankan_status status = folder.failed ? sk_out_of_memory(err) : SANKAN_OK;
     if (!status && mkdir(folder.data, 0777)) status = sk_disk_fault(destination, err);
-    if (status)
+    if (status) {
         sk_buffer_free(&folder);
-    else
-        *staging = (sk_staging){folder.data, destination};
-    return status;
+        return status;
+    }
+    *staging = (sk_staging){folder.data, destination, open(folder.data, O_RDONLY | O_CLOEXEC)};
+    if (staging->lock < 0) return sk_disk_fault(destination, err);
+    flock(staging->lock, LOCK_EX);
+    return SANKAN_OK;
 }
 
 sankan_status sk_staging_create(const sk_staging *staging, const char *name, uint64_t size,
@@ -82,13 +88,9 @@ static bool is_dots(const struct dirent *entry)
 
 void sk_staging_close(sk_staging *staging)
 {
-    DIR *entries = staging->folder ? opendir(staging->folder) : NULL;
-    if (entries) {
-        for (const struct dirent *entry; (entry = readdir(entries));)
-            if (!is_dots(entry)) unlinkat(dirfd(entries), entry->d_name, 0);
-        closedir(entries);
-        rmdir(staging->folder);
-    }
+    if (!staging->folder) return;
+    sk_disk_remove_folder(staging->folder);
+    if (staging->lock >= 0) close(staging->lock);
     free(staging->folder);
     *staging = (sk_staging){0};
 }

@@ -6,6 +6,7 @@
 typedef struct {
     char *folder; /* NULL while closed */
     const char *destination;
+    int lock; /* the folder, open */
 } sk_staging;
 
 /* `destination` must last, and its folder must exist. */

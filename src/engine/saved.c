@@ -96,6 +96,7 @@ static sankan_status save(transfer *t, const char *path, sankan_saved *saved, sa
     if (!length) return sk_fail(err, SANKAN_E_ARGUMENT, "the cache has no conversation to save");
     SK_TRY(take_tokens(t, length, err));
 
+    sk_draft_sweep(path);
     sk_draft draft;
     SK_TRY(sk_draft_open(&draft, path, err));
     sankan_status status = write_records(t, draft.file, turn, err);

@@ -192,11 +192,12 @@ static void publish(sk_conversion *c, const inputs *in)
     char *tower = has_mmproj ? sk_source_path_in(source, folder, SK_STAGED_TOWER) : NULL;
     check_inputs(c, in, expect_unchanged, NULL);
     read_back(c, model, tower);
+    /* The model first: a tower without one would be in the way of another try. */
+    SK_STEP(source, sk_staging_publish(model, in->output.data, source->err));
     if (has_mmproj) {
         SK_STEP(source, sk_staging_publish(tower, in->tower_output.data, source->err));
         sk_buffer_printf(&c->notes, "wrote the vision tower to %s\n", in->tower_output.data);
     }
-    SK_STEP(source, sk_staging_publish(model, in->output.data, source->err));
     free(model);
     free(tower);
 }
