@@ -61,6 +61,14 @@ sankan_status sk_file_check_unchanged(const sk_file *file, sankan_error *err)
     return SANKAN_OK;
 }
 
+sankan_status sk_file_read_original(const sk_file *file, uint64_t offset, void *bytes, size_t size,
+                                    sankan_error *err)
+{
+    sankan_status status = sk_file_read(file, offset, bytes, size, err);
+    SK_TRY(sk_file_check_unchanged(file, err));
+    return status;
+}
+
 sankan_status sk_file_hash(const sk_file *file, uint64_t *hash, sankan_error *err)
 {
     enum { BLOCK = 256 << 10 };

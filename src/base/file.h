@@ -21,6 +21,10 @@ sankan_status sk_file_read(const sk_file *file, uint64_t offset, void *bytes, si
 /* Fails when the file has been written to since it was opened. */
 sankan_status sk_file_check_unchanged(const sk_file *file, sankan_error *err);
 
+/* Reads, and then checks that the bytes are those of the file as it was opened. */
+sankan_status sk_file_read_original(const sk_file *file, uint64_t offset, void *bytes, size_t size,
+                                    sankan_error *err);
+
 /* Mixes every byte into `hash`, because a fine-tune may change only a few. */
 sankan_status sk_file_hash(const sk_file *file, uint64_t *hash, sankan_error *err);
 

@@ -221,12 +221,12 @@ sankan_status sk_read_across(const sk_file *file, uint64_t offset, uint64_t resu
 {
     for (; resumes_at && offset + size > file->size; file++) {
         size_t here = offset < file->size ? file->size - offset : 0;
-        SK_TRY(sk_file_read(file, offset, bytes, here, err));
+        SK_TRY(sk_file_read_original(file, offset, bytes, here, err));
         bytes = (char *)bytes + here;
         size -= here;
         offset = offset + here - file->size + resumes_at;
     }
-    return sk_file_read(file, offset, bytes, size, err);
+    return sk_file_read_original(file, offset, bytes, size, err);
 }
 
 static sankan_status read_plane(const sk_piece *piece, sk_packing packing, sk_plane plane,

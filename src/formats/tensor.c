@@ -17,7 +17,8 @@ static sankan_status read_stored(const sk_tensor *tensor, size_t row_size, size_
 {
     if (tensor->pieces)
         return sk_read_pieces(tensor, row * tensor->n_cols, n_rows * tensor->n_cols, raw, err);
-    return sk_file_read(tensor->file, tensor->offset + row * row_size, raw, n_rows * row_size, err);
+    return sk_file_read_original(tensor->file, tensor->offset + row * row_size, raw,
+                                 n_rows * row_size, err);
 }
 
 /* One read for each stretch of rows that lie together. */

@@ -74,8 +74,6 @@ static void embed_rows(void *context, size_t task, size_t thread)
 
 sankan_status sk_model_embed(sk_model *model, const sk_row *rows, size_t n_rows, sankan_error *err)
 {
-    const sk_file *file = model->checkpoint->embedding.file;
-    if (file) SK_TRY(sk_file_check_unchanged(file, err));
     embed_job job = {.model = model, .rows = rows, .n_rows = n_rows, .err = err};
     sk_pool_run(model->pool, sk_div_up(n_rows, ROWS_PER_TASK), embed_rows, &job);
     return job.status;

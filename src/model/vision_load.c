@@ -124,8 +124,6 @@ static sankan_status load_vector(sk_backend *backend, const sk_tensor *tensor, s
 static sankan_status load_part(sk_vision *vision, size_t index, sankan_error *err)
 {
     part p = part_of(vision, index);
-    /* Days may have passed since the header was read. */
-    if (p.from.weight.file) SK_TRY(sk_file_check_unchanged(p.from.weight.file, err));
     SK_TRY(load_vector(vision->backend, &p.from.bias, p.n_rows, &p.to->bias, err));
     if (p.n_cols) return load_matrix(vision, &p, err);
     return load_vector(vision->backend, &p.from.weight, p.n_rows, &p.to->weight, err);
