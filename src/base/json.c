@@ -1,5 +1,7 @@
 #include "base/json.h"
 
+#include <errno.h>
+
 #include "base/file.h"
 
 enum { MAX_TEXT_SIZE = 256 << 20 };
@@ -13,16 +15,20 @@ sankan_status sk_json_parse(json_object **value, const char *text, size_t size, 
     json_tokener *tokener = json_tokener_new_ex(SK_JSON_MAX_DEPTH);
     if (!tokener) return sk_out_of_memory(err);
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
+    errno = 0;
     *value = json_tokener_parse_ex(tokener, size ? text : "", (int)size);
     size_t end = json_tokener_get_parse_end(tokener);
     /* A bare number or word is complete only once the tokener has seen a terminator. */
     if (json_tokener_get_error(tokener) == json_tokener_continue)
         *value = json_tokener_parse_ex(tokener, "", 1);
     enum json_tokener_error fault = json_tokener_get_error(tokener);
+    /* Without memory, json-c 0.16 stops early and reports success. */
+    bool starved = !fault && errno == ENOMEM;
     json_tokener_free(tokener);
     if (!fault && end == size) return SANKAN_OK;
     json_object_put(*value);
     *value = NULL;
+    if (starved) return sk_out_of_memory(err);
     return sk_fail(err, SANKAN_E_FORMAT, "%s is not valid JSON: %s at byte %zu", what,
                    fault ? json_tokener_error_desc(fault) : "stray text", end);
 }
@@ -34,6 +40,18 @@ sankan_status sk_json_read_file(json_object **value, const char *path, sankan_er
     if (!status) status = sk_json_parse(value, text.data, text.size, path, err);
     sk_buffer_free(&text);
     return status;
+}
+
+/* json-c leaves out what it cannot make room for. It keeps its room, so a second try shows whether
+ * the first really lacked any. */
+const char *sk_json_spell(json_object *value, int flags, size_t *size)
+{
+    for (int n_tries = 2; n_tries--;) {
+        errno = 0;
+        const char *text = json_object_to_json_string_length(value, flags, size);
+        if (errno != ENOMEM) return text;
+    }
+    return NULL;
 }
 
 json_object *sk_json_member(const json_object *object, const char *key, json_type type)

@@ -6,11 +6,15 @@
 
 enum { SK_JSON_MAX_DEPTH = 64 };
 
-/* Parses one strict JSON value; `what` names it in errors. Release with json_object_put. */
+/* Parses one strict JSON value; `what` names it in errors. Release with json_object_put. Fails
+ * with SANKAN_E_FORMAT or SANKAN_E_MEMORY. */
 sankan_status sk_json_parse(json_object **value, const char *text, size_t size, const char *what,
                             sankan_error *err);
 
 sankan_status sk_json_read_file(json_object **value, const char *path, sankan_error *err);
+
+/* The value's text, which the value owns, or NULL when memory is short. `size` may be NULL. */
+const char *sk_json_spell(json_object *value, int flags, size_t *size);
 
 /* The member, or NULL when it is absent or of another type, or `object` is no object. */
 json_object *sk_json_member(const json_object *object, const char *key, json_type type);

@@ -101,7 +101,7 @@ static void print_row(const sankan_trial *trial, const result *r)
         snprintf(step, sizeof step, "%.3f", r->mean_seconds * 1e3 / (double)trial->n_steps);
     printf("| %-8s | %7zu | %4zu | %7zu | %9.2f ± %7.2f | %9s |\n", name, trial->depth,
            trial->n_rows, trial->n_streams, r->mean, r->deviation, step);
-    fflush(stdout);
+    cli_flush(stdout);
 }
 
 static int run_test(bench *b, sankan_trial trial)

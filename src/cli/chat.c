@@ -1,5 +1,6 @@
 /* The terminal chat. It sends the whole conversation each turn, like any other client; the engine
  * finds what it has computed before. */
+#include "../server/text.h"
 #include "run.h"
 
 /* Takes over `content`. */
@@ -32,8 +33,8 @@ json_object *cli_new_conversation(const cli_settings *settings)
 int cli_submit_messages(cli_session *session, sankan_request request, json_object *messages,
                         sankan_stream **stream)
 {
-    request.messages = json_object_to_json_string_ext(messages, JSON_C_TO_STRING_PLAIN);
-    if (!request.messages) return cli_out_of_memory();
+    request.messages = sv_spell(messages, JSON_C_TO_STRING_PLAIN, NULL);
+    if (!request.messages || cli_json_failed()) return cli_out_of_memory();
     request.images = session->attachments.images;
     request.n_images = session->attachments.count;
     return cli_result(session, sankan_submit(session->engine, &request, stream, &session->error));

@@ -189,7 +189,7 @@ static int check_file(cli_session *session, size_t *n_failed)
     for (const cli_published *p = cli_published_cases(); p->file_size; p++) {
         if (!info->family || p->file_size != info->file_size) continue;
         if (!known) {
-            fflush(stdout);
+            cli_flush(stdout);
             CLI_TRY(cli_start_evaluator(session, session->settings.engine, MAX_CASE_TOKENS));
             printf("%s against published outputs:\n", p->file);
         }
@@ -211,7 +211,7 @@ int cli_check(cli_session *session)
     free(c.reference);
     CLI_TRY(status);
     CLI_TRY(check_file(session, &n_file_failures));
-    fflush(stdout);
+    cli_flush(stdout);
     if (n_device_failures)
         return cli_fail("this device gives wrong results; try another --device or --cpu-tier");
     if (n_file_failures)

@@ -181,6 +181,15 @@ void cli_add_real(json_object *object, const char *key, double real);
 void cli_add_text(json_object *object, const char *key, const char *text);
 void cli_add(json_object *object, const char *key, json_object *value);
 
+/* Whether any of those has lacked memory, so that what they built is not whole. */
+bool cli_json_failed(void);
+
+/* Flushes a stream, and keeps the cause if it is stdout and that fails. */
+void cli_flush(FILE *file);
+
+/* Reports whether everything printed has reached stdout. */
+int cli_finish_output(void);
+
 /* Prints the value and releases it. */
 int cli_print_json(json_object *value);
 

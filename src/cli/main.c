@@ -1,5 +1,3 @@
-#include <errno.h>
-
 #include "options.h"
 
 static void print_commands(FILE *file)
@@ -68,7 +66,5 @@ int main(int argc, char **argv)
     }
     int status =
         serves ? dispatch("serve", argc - 1, argv + 1) : dispatch(argv[1], argc - 2, argv + 2);
-    if (!status && (fflush(stdout) || ferror(stdout)))
-        return cli_fail("cannot write the output: %s", strerror(errno));
-    return status;
+    return status ? status : cli_finish_output();
 }

@@ -3,7 +3,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../server/text.h"
 #include "cli.h"
+
+static int output_fault; /* an errno */
+static bool json_failed;
 
 static bool is_same_file(const char *a, const char *b)
 {
@@ -33,9 +37,27 @@ int cli_close_file(const char *path, FILE *file)
     return failed ? cli_fail("cannot write %s: %s", path, strerror(errno)) : 0;
 }
 
+void cli_flush(FILE *file)
+{
+    if ((fflush(file) || ferror(file)) && file == stdout && !output_fault) output_fault = errno;
+}
+
+int cli_finish_output(void)
+{
+    cli_flush(stdout);
+    return ferror(stdout) ? cli_fail("cannot write the output: %s", strerror(output_fault)) : 0;
+}
+
+bool cli_json_failed(void)
+{
+    return json_failed;
+}
+
 void cli_add(json_object *object, const char *key, json_object *value)
 {
-    if (!object || json_object_object_add(object, key, value)) json_object_put(value);
+    if (object && value && !json_object_object_add(object, key, value)) return;
+    json_object_put(value);
+    json_failed = true;
 }
 
 void cli_add_count(json_object *object, const char *key, uint64_t count)
@@ -52,13 +74,16 @@ void cli_add_real(json_object *object, const char *key, double real)
 
 void cli_add_text(json_object *object, const char *key, const char *text)
 {
-    cli_add(object, key, text ? json_object_new_string(text) : NULL);
+    if (text)
+        cli_add(object, key, json_object_new_string(text));
+    else if (!object || json_object_object_add(object, key, NULL))
+        json_failed = true;
 }
 
 int cli_print_json(json_object *value)
 {
     int flags = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-    const char *text = value ? json_object_to_json_string_ext(value, flags) : NULL;
+    const char *text = value && !json_failed ? sv_spell(value, flags, NULL) : NULL;
     if (text) puts(text);
     json_object_put(value);
     return text ? 0 : cli_out_of_memory();

@@ -31,6 +31,7 @@ typedef struct {
     FILE *shown, *kept;
     bool dim;
     bool mid_line;
+    bool lost; /* some of it could not be kept */
 } part;
 
 typedef struct {
@@ -42,7 +43,7 @@ static void end_line(part *p)
 {
     if (p->mid_line) fputc('\n', p->shown);
     p->mid_line = false;
-    fflush(p->shown);
+    cli_flush(p->shown);
 }
 
 /* Each piece is dimmed by itself, so that no way of ending leaves the terminal dim. */
@@ -58,8 +59,8 @@ static void show(view *v, part *p, const sankan_event *event)
     if (p->dim) fputs(DIM, p->shown);
     cli_write_untrusted(p->shown, event->text, event->size);
     if (p->dim) fputs(PLAIN, p->shown);
-    fflush(p->shown);
-    fwrite(event->text, 1, event->size, p->kept);
+    cli_flush(p->shown);
+    p->lost |= fwrite(event->text, 1, event->size, p->kept) != event->size;
     p->mid_line = event->text[event->size - 1] != '\n';
 }
 
@@ -136,5 +137,7 @@ int cli_show_reply(sankan_stream *stream, FILE *reasoning_file, cli_reply *reply
     sankan_stream_close(stream);
     if (v.reasoning.kept && fclose(v.reasoning.kept)) kept = false;
     if (v.answer.kept && fclose(v.answer.kept)) kept = false;
+    /* A stream that lacks memory as it closes gives no text, and no error. */
+    kept &= reply->reasoning.data && reply->text.data && !v.reasoning.lost && !v.answer.lost;
     return kept ? status : cli_out_of_memory();
 }

@@ -38,7 +38,8 @@ static sankan_status parse_part(const char *text, json_type type, const char *wh
                                 json_object **value, sankan_error *err)
 {
     if (!text || *value) return SANKAN_OK;
-    if (sk_json_parse(value, text, strlen(text), what, err)) return SANKAN_E_ARGUMENT;
+    sankan_status status = sk_json_parse(value, text, strlen(text), what, err);
+    if (status) return status == SANKAN_E_FORMAT ? SANKAN_E_ARGUMENT : status;
     if (json_object_is_type(*value, type)) return SANKAN_OK;
     return sk_fail(err, SANKAN_E_ARGUMENT, "%s must be a JSON %s", what, json_type_to_name(type));
 }

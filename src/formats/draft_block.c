@@ -60,8 +60,10 @@ void sk_attach_draft_block(sk_source *source)
     source->err = &checkpoint->draft_fault;
     take_block(source);
     if (source->status) sk_checkpoint_drop_draft(checkpoint);
+    sankan_status status = source->status;
     source->status = SANKAN_OK;
     source->err = err;
+    sk_source_end_optional(source, status);
     set_draft_tensors_aside(source);
 }
 

@@ -73,8 +73,9 @@ json_object *sk_source_parse_json(sk_source *source, const char *text, size_t si
     if (source->status) return NULL;
     json_object *value = NULL;
     sankan_error fault;
-    if (sk_json_parse(&value, text, size, "its text", &fault))
-        sk_refuse(source, "is damaged: %s" SK_DOWNLOAD_AGAIN, fault.message);
+    sankan_status status = sk_json_parse(&value, text, size, "its text", &fault);
+    if (status == SANKAN_E_MEMORY) SK_STEP(source, sk_out_of_memory(source->err));
+    if (status) sk_refuse(source, "is damaged: %s" SK_DOWNLOAD_AGAIN, fault.message);
     if (json_object_is_type(value, json_type_object)) return value;
     sk_refuse(source, "is damaged: it holds no JSON object" SK_DOWNLOAD_AGAIN);
     json_object_put(value);

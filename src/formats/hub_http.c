@@ -73,9 +73,12 @@ sankan_status sk_hub_connect(sk_hub *hub)
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
     const char *authorities = find_authorities(curl);
-    if (curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, secure ? "https" : "http,https") ||
-        curl_easy_setopt(curl, CURLOPT_USERAGENT, "sankan/" SANKAN_VERSION) ||
-        (authorities && curl_easy_setopt(curl, CURLOPT_CAINFO, authorities)))
+    CURLcode result =
+        curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, secure ? "https" : "http,https");
+    if (!result) result = curl_easy_setopt(curl, CURLOPT_USERAGENT, "sankan/" SANKAN_VERSION);
+    if (!result && authorities) result = curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
+    if (result == CURLE_OUT_OF_MEMORY) return sk_out_of_memory(hub->err);
+    if (result)
         return sk_fail(hub->err, SANKAN_E_NETWORK, "libcurl lacks HTTPS or is older than 7.85");
     return SANKAN_OK;
 }
@@ -189,6 +192,7 @@ sankan_status sk_hub_get(sk_hub *hub, const char *address, sk_hub_sink *sink)
         transfer job = {.hub = hub, .sink = sink};
         CURLcode result = perform(&job, url);
         SK_TRY(job.status);
+        if (result == CURLE_OUT_OF_MEMORY) return sk_out_of_memory(hub->err);
         long code = response_code(hub);
         if (is_success(code) && (sink->file ? sink->size == sink->limit : !result))
             return SANKAN_OK;
@@ -221,7 +225,8 @@ sankan_status sk_hub_get_json(sk_hub *hub, const char *address, json_object **va
     sk_hub_sink sink = {.limit = MAX_LISTING_SIZE, .write = append_text, .context = &text};
     sankan_status status = sk_hub_get(hub, address, &sink);
     if (!status && text.failed) status = sk_out_of_memory(hub->err);
-    if (!status && sk_json_parse(value, text.data, sink.size, "the reply", NULL))
+    if (!status) status = sk_json_parse(value, text.data, sink.size, "the reply", hub->err);
+    if (status == SANKAN_E_FORMAT)
         status = give_up(hub, NULL, CURLE_WEIRD_SERVER_REPLY, 0); /* A hotel's login page, say. */
     sk_buffer_free(&text);
     return status;

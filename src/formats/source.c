@@ -27,6 +27,11 @@ void sk_refuse(sk_source *source, const char *format, ...)
                              sk_last_component(source->path), cause.message);
 }
 
+void sk_source_end_optional(sk_source *source, sankan_status status)
+{
+    if (status == SANKAN_E_MEMORY) SK_STEP(source, sk_out_of_memory(source->err));
+}
+
 void *sk_source_alloc(sk_source *source, size_t n, size_t size)
 {
     void *memory = source->status ? NULL : calloc(sk_max(n, 1), size);

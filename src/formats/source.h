@@ -71,6 +71,9 @@ const char *sk_last_component(const char *path);
 /* Fails with "<file name> <message>". */
 void sk_refuse(sk_source *source, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* A tower or a head that cannot be read is left out, unless it was memory that lacked. */
+void sk_source_end_optional(sk_source *source, sankan_status status);
+
 /* Zeroed memory, or NULL after recording the failure. */
 void *sk_source_alloc(sk_source *source, size_t n, size_t size);
 char *sk_source_copy_text(sk_source *source, const char *text);

@@ -158,11 +158,13 @@ static sk_source tower_view(const sk_source *source)
     return view;
 }
 
-static void attach(sk_source *view, const sk_tower_shape *shape, sk_kernel_order order)
+static void attach(sk_source *source, sk_source *view, const sk_tower_shape *shape,
+                   sk_kernel_order order)
 {
     sk_checkpoint *checkpoint = view->checkpoint;
     check_text_model(view, shape, &checkpoint->shape);
     checkpoint->tower = sk_assemble_tower(view, shape, order);
+    sk_source_end_optional(source, view->status);
 
     size_t n, n_of_tower = 0;
     sk_stored_tensor *tensors = sk_source_tensors(view, &n);
@@ -177,7 +179,7 @@ static void attach(sk_source *view, const sk_tower_shape *shape, sk_kernel_order
 void sk_attach_tower(sk_source *source, const sk_tower_shape *shape, sk_kernel_order order)
 {
     sk_source view = tower_view(source);
-    attach(&view, shape, order);
+    attach(source, &view, shape, order);
 }
 
 static sk_tower_shape read_huggingface_shape(const sk_settings *vision)
@@ -213,5 +215,5 @@ void sk_attach_huggingface_tower(sk_source *source, const json_object *config, c
     read_normalisation(&(sk_settings){&view, preprocessor, ""}, &shape);
     json_object_put(preprocessor);
     view.path = folder;
-    attach(&view, &shape, order);
+    attach(source, &view, &shape, order);
 }

@@ -35,8 +35,9 @@ void sk_put_real(sk_source *source, json_object *parent, const char *key, double
     for (size_t i = 0; i < SK_COUNT(formats); i++) {
         json_object_set_serializer(value, json_object_double_to_json_string, (void *)formats[i],
                                    NULL);
-        const char *text = json_object_to_json_string(value);
+        const char *text = sk_json_spell(value, 0, NULL);
         json_object *read_back = text ? json_tokener_parse(text) : NULL;
+        if (!read_back) SK_STEP(source, sk_out_of_memory(source->err));
         bool same = (float)json_object_get_double(read_back) == (float)real;
         json_object_put(read_back);
         if (same) return;

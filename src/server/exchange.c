@@ -34,7 +34,7 @@ bool sv_client_has_left(const sv_exchange *x)
 
 void sv_refuse(sv_exchange *x, unsigned status, const char *format, ...)
 {
-    if (x->error.status) return;
+    if (sv_failed(x)) return; /* What was built without memory may look like a bad request. */
     x->error.status = status;
     va_list arguments;
     va_start(arguments, format);
@@ -44,7 +44,7 @@ void sv_refuse(sv_exchange *x, unsigned status, const char *format, ...)
 
 void sv_refuse_member(sv_exchange *x, const char *key, const char *what)
 {
-    if (!x->error.status) x->error.param = key;
+    if (!sv_failed(x)) x->error.param = key;
     sv_refuse(x, 400, "%s must be %s", key, what);
 }
 
@@ -61,7 +61,10 @@ bool sv_check(sv_exchange *x, sankan_status status, const sankan_error *error)
 
 bool sv_failed(sv_exchange *x)
 {
-    if (x->out_of_memory) sv_refuse(x, 503, "the server is out of memory");
+    if (x->out_of_memory && !x->error.status) {
+        x->error.status = 503;
+        snprintf(x->error.message, sizeof x->error.message, "the server is out of memory");
+    }
     return x->error.status;
 }
 

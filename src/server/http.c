@@ -70,6 +70,7 @@ static void parse_body(sv_exchange *x)
         return;
     }
     x->body = sv_parse(data, (size_t)(end - data), &fault);
+    if (fault == SV_NO_MEMORY) x->out_of_memory = true;
     if (!json_object_is_type(x->body, json_type_object))
         sv_refuse(x, 400, "the body is not a JSON object in UTF-8, at most %d deep: %s",
                   SV_MAX_JSON_DEPTH, fault ? fault : "it is a list");
@@ -238,7 +239,8 @@ sv_server *sv_start(const sv_listener *listener, const sv_options *options, sank
         if (server->daemon) return server;
     }
     free(server);
-    snprintf(err->message, sizeof err->message, "cannot start the HTTP server");
+    snprintf(err->message, sizeof err->message,
+             "cannot start the HTTP server: memory, threads or descriptors have run out");
     return NULL;
 }
 

@@ -124,11 +124,13 @@ static void move_conversation(sv_exchange *x, bool save)
     sv_append_string(&path, name);
     sankan_saved saved = {0};
     sankan_error error;
-    if (!sv_failed(x))
-        sv_check(x,
-                 (save ? sankan_cache_save : sankan_cache_restore)(options->engine, sv_data(&path),
-                                                                   &saved, &error),
-                 &error);
+    if (!sv_failed(x)) {
+        sankan_status status = (save ? sankan_cache_save : sankan_cache_restore)(
+            options->engine, sv_data(&path), &saved, &error);
+        /* A file that is not there to restore is the client's fault; a full disk is not. */
+        if (save && status == SANKAN_E_IO) sv_refuse(x, 500, "%s", error.message);
+        sv_check(x, status, &error);
+    }
     sv_clear(&path);
     sv_json(&x->out, "'filename':%s,%s:%zu,%s:%zu", name, save ? "n_saved" : "n_restored",
             saved.n_tokens, save ? "n_written" : "n_read", (size_t)saved.size);

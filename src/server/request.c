@@ -154,6 +154,7 @@ void sv_use_chat(sv_reply *r)
     const sv_options *options = &r->x->server->options;
     const char *text = options->defaults.template_variables;
     json_object *defaults = text ? json_tokener_parse(text) : NULL;
+    if (text && !defaults) r->x->out_of_memory = true; /* It parsed when the server started. */
     json_object *given = sv_get(r->x, r->x->body, "chat_template_kwargs", json_type_object);
     read_effort(r, given, defaults);
 

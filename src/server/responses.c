@@ -30,7 +30,7 @@ static void write_item_id(sv_text *out, const char *key, const sv_part *part)
 /* A member with a custom call's one string, whatever the model named it. */
 static void write_custom_input(sv_text *out, const char *key, const sv_part *call)
 {
-    json_object *arguments = sv_parse(sv_data(&call->text), sv_size(&call->text), NULL);
+    json_object *arguments = sv_parse_text(&call->text);
     json_object *input = sv_member(arguments, SV_CUSTOM_INPUT);
     if (!input && json_object_is_type(arguments, json_type_object)) {
         struct json_object_iterator first = json_object_iter_begin(arguments);

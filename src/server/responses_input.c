@@ -9,7 +9,7 @@ enum { MAX_NAMESPACE = 256 };
 /* Releases `text`. */
 static json_object *to_value(sv_text *text)
 {
-    json_object *value = sv_parse(sv_data(text), sv_size(text), NULL);
+    json_object *value = sv_parse_text(text);
     if (!value) *text->failed = true;
     sv_clear(text);
     return value;
@@ -167,6 +167,7 @@ json_object *sv_find_response(sv_exchange *x, const char *id, unsigned status)
 {
     if (!sv_hold(x, sv_store_size(&x->server->store, id))) return NULL;
     json_object *stored = sv_store_get(&x->server->store, id);
+    if (!stored && sv_store_size(&x->server->store, id)) x->out_of_memory = true;
     if (!stored) sv_refuse(x, status, "no response with that id is kept; send the whole history");
     return stored;
 }

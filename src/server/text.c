@@ -1,12 +1,15 @@
 #include "text.h"
 
+#include <errno.h>
 #include <math.h>
-#include <openssl/rand.h>
 #include <printbuf.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 #include <utf8proc.h>
+
+const char SV_NO_MEMORY[] = "out of memory";
 
 const char *sv_data(const sv_text *text)
 {
@@ -62,11 +65,23 @@ static void append_valid(sv_text *text, const char *bytes, size_t size)
     sv_append(text, bytes + start, size - start);
 }
 
+/* json-c leaves out what it cannot make room for. It keeps its room, so a second try shows whether
+ * the first really lacked any. */
+const char *sv_spell(json_object *value, int flags, size_t *size)
+{
+    for (int n_tries = 2; n_tries--;) {
+        errno = 0;
+        const char *text = json_object_to_json_string_length(value, flags, size);
+        if (errno != ENOMEM) return text;
+    }
+    return NULL;
+}
+
 static void write_value(sv_text *text, json_object *value)
 {
     size_t size;
-    const char *json = json_object_to_json_string_length(
-        value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &size);
+    const char *json =
+        sv_spell(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &size);
     if (json)
         append_valid(text, json, size);
     else
@@ -144,18 +159,22 @@ json_object *sv_parse(const char *data, size_t size, const char **fault)
 {
     json_tokener *tokener = json_tokener_new_ex(SV_MAX_JSON_DEPTH);
     json_object *value = NULL;
-    const char *why = "out of memory";
+    const char *why = SV_NO_MEMORY;
     if (tokener) {
         json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
+        errno = 0;
         value = json_tokener_parse_ex(tokener, data, (int)size);
         enum json_tokener_error error = json_tokener_get_error(tokener);
+        /* Without memory, json-c 0.16 stops early and reports success. */
+        bool stopped = json_tokener_get_parse_end(tokener) < size;
         bool nests = json_object_is_type(value, json_type_object) ||
                      json_object_is_type(value, json_type_array);
-        why = error == json_tokener_continue               ? "it ends too soon"
-              : error                                      ? json_tokener_error_desc(error)
-              : json_tokener_get_parse_end(tokener) < size ? "there is text after it"
-              : !nests                                     ? "it is a bare value"
-                                                           : NULL;
+        why = error == json_tokener_continue ? "it ends too soon"
+              : error                        ? json_tokener_error_desc(error)
+              : stopped && errno == ENOMEM   ? SV_NO_MEMORY
+              : stopped                      ? "there is text after it"
+              : !nests                       ? "it is a bare value"
+                                             : NULL;
         json_tokener_free(tokener);
     }
     if (fault) *fault = why;
@@ -164,10 +183,18 @@ json_object *sv_parse(const char *data, size_t size, const char **fault)
     return NULL;
 }
 
+json_object *sv_parse_text(const sv_text *text)
+{
+    const char *fault;
+    json_object *value = sv_parse(sv_data(text), sv_size(text), &fault);
+    if (fault == SV_NO_MEMORY) *text->failed = true;
+    return value;
+}
+
 sv_id sv_new_id(const char *prefix, bool *failed)
 {
     unsigned long long bits[2] = {0};
-    if (RAND_bytes((unsigned char *)bits, sizeof bits) != 1) *failed = true;
+    if (getentropy(bits, sizeof bits)) *failed = true;
     sv_id id;
     snprintf(id.text, sizeof id.text, "%s%016llx%016llx", prefix, bits[0], bits[1]);
     return id;

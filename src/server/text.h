@@ -48,6 +48,13 @@ bool sv_has_too_many_values(const sv_text *json);
 /* One strict JSON object or array, for json_object_put. Otherwise NULL, and `*fault`, if asked
  * for, says why. */
 json_object *sv_parse(const char *data, size_t size, const char **fault);
+extern const char SV_NO_MEMORY[]; /* one such fault */
+
+/* The same for a text, which fails if memory is short. */
+json_object *sv_parse_text(const sv_text *text);
+
+/* The value's text, which the value owns, or NULL when memory is short. `size` may be NULL. */
+const char *sv_spell(json_object *value, int flags, size_t *size);
 
 typedef struct {
     char text[48];

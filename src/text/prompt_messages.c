@@ -61,17 +61,28 @@ static json_object *add_message(normalizer *job, json_object *original, const ch
     return job->failed ? NULL : message;
 }
 
+/* NULL if the text is not JSON. */
+static json_object *try_parsing(normalizer *job, const char *text, size_t size)
+{
+    json_object *parsed = NULL;
+    job->failed |= sk_json_parse(&parsed, text, size, "", NULL) == SANKAN_E_MEMORY;
+    return parsed;
+}
+
 /* Adds to `object` the member that the text spells, if it does. */
 static void salvage_member(normalizer *job, json_object *object, const char *start, const char *end)
 {
     sk_buffer text = {0};
     sk_buffer_printf(&text, "{%.*s}", (int)(end - start), start);
     job->failed |= text.failed;
-    json_object *parsed = NULL;
-    if (!text.failed && !sk_json_parse(&parsed, text.data, text.size, "", NULL)) {
+    json_object *parsed = text.failed ? NULL : try_parsing(job, text.data, text.size);
+    if (parsed) {
         json_object_object_foreach(parsed, key, value)
         {
-            job->failed |= json_object_object_add(object, key, json_object_get(value)) != 0;
+            if (json_object_object_add(object, key, value))
+                job->failed = true;
+            else
+                json_object_get(value);
         }
     }
     json_object_put(parsed);
@@ -106,8 +117,7 @@ static json_object *normal_arguments(normalizer *job, json_object *given)
     if (json_object_is_type(given, json_type_object)) return json_object_get(given);
     if (!json_object_is_type(given, json_type_string)) return json_object_new_object();
     const char *text = json_object_get_string(given);
-    json_object *parsed = NULL;
-    sk_json_parse(&parsed, text, strlen(text), "", NULL);
+    json_object *parsed = try_parsing(job, text, strlen(text));
     bool whole = json_object_is_type(parsed, json_type_object);
     if (whole && !job->chat->verbatim_calls) return parsed;
     json_object_put(parsed);

@@ -16,8 +16,10 @@ static void append_repaired(sk_buffer *json, const sk_json_scan *scan, char byte
 static json_object *take_string(sk_call_parser *parser)
 {
     json_object *value = NULL;
-    sk_json_parse(&value, parser->word.data, parser->word.size, "a call", NULL);
+    sankan_status status =
+        sk_json_parse(&value, parser->word.data, parser->word.size, "a call", NULL);
     sk_buffer_truncate(&parser->word, 0);
+    parser->word.failed |= status == SANKAN_E_MEMORY;
     if (json_object_is_type(value, json_type_string)) return value;
     json_object_put(value);
     return NULL;

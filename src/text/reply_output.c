@@ -74,12 +74,13 @@ void sk_output_free(sk_reply_output *output)
     sk_buffer_free(&output->arguments);
 }
 
-static void send_event(const sk_reply_output *output, sk_reply_event_kind kind, const char *text,
+static void send_event(sk_reply_output *output, sk_reply_event_kind kind, const char *text,
                        size_t size)
 {
     const sk_buffer *sent = &output->arguments;
     bool malformed =
-        kind == SK_REPLY_CALL_END && sk_type_of_text(sent->data, sent->size) != SK_TYPE_OBJECT;
+        kind == SK_REPLY_CALL_END &&
+        sk_type_of_text(sent->data, sent->size, &output->ready.failed) != SK_TYPE_OBJECT;
     output->on_event(output->context,
                      &(sk_reply_event){kind, text, size, output->n_calls, malformed});
 }

@@ -158,12 +158,14 @@ static const char *after_token(const char *at)
 
 /* The text goes to the client as it is, so what json-c lets pass, such as NaN, 1. or a raw line
  * feed, must be caught here. */
-unsigned sk_type_of_text(const char *text, size_t size)
+unsigned sk_type_of_text(const char *text, size_t size, bool *failed)
 {
     for (const char *at = text; at < text + size;)
         if (!(at = after_token(at))) return 0;
     json_object *value;
-    if (sk_json_parse(&value, text, size, "a value", NULL)) return 0;
+    sankan_status status = sk_json_parse(&value, text, size, "a value", NULL);
+    *failed |= status == SANKAN_E_MEMORY;
+    if (status) return 0;
     unsigned type = sk_type_of_value(value);
     json_object_put(value);
     return type;
@@ -187,7 +189,8 @@ bool sk_append_typed(sk_buffer *json, const char *text, size_t size, unsigned ty
         sk_buffer_append_string(json, python_words[i][1]);
     }
     unsigned wanted = takes_string && types != SK_TYPE_ANY ? types & ~SK_TYPE_STRING : SK_TYPE_ANY;
-    if (sk_type_of_text(json->data + start, json->size - start) & wanted) return true;
+    if (sk_type_of_text(json->data + start, json->size - start, &json->failed) & wanted)
+        return true;
     sk_buffer_truncate(json, start);
     return false;
 }

@@ -19,8 +19,8 @@ enum {
 
 unsigned sk_type_of_value(const json_object *value);
 
-/* The type of the terminated JSON text, or 0 if it is none. */
-unsigned sk_type_of_text(const char *text, size_t size);
+/* The type of the terminated JSON text, or 0 if it is none. Sets `*failed` without memory. */
+unsigned sk_type_of_text(const char *text, size_t size, bool *failed);
 
 /* What the schema's keywords type and nullable allow; 0 if they name no type that is known. */
 unsigned sk_declared_types(const json_object *schema);

@@ -10,8 +10,7 @@ void sk_append_json(sk_conversion *c, json_object *tree, bool pretty, sk_buffer 
     int flags = JSON_C_TO_STRING_NOSLASHESCAPE |
                 (pretty ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : 0);
     size_t size = 0;
-    const char *json =
-        c->source->status ? NULL : json_object_to_json_string_length(tree, flags, &size);
+    const char *json = c->source->status ? NULL : sk_json_spell(tree, flags, &size);
     if (json) sk_buffer_append(text, json, size);
     if (!json || text->failed) SK_STEP(c->source, sk_out_of_memory(c->source->err));
 }

@@ -1,5 +1,6 @@
 #include "formats/image/image.h"
 
+#include <errno.h>
 #include <libexif/exif-data.h>
 #include <math.h>
 #include <stdlib.h>
@@ -93,12 +94,21 @@ typedef struct {
     bool transposed, from_right, from_bottom; /* where the top left is stored, and which way up */
 } inspection;
 
+/* libpng and libwebp fail alike for a damaged file and for want of memory. */
+static sankan_status run_codec(sankan_image file, inspection *found, sk_pixel *canvas,
+                               sankan_error *err)
+{
+    errno = 0;
+    sankan_status status = found->codec(file, &found->header, canvas, err);
+    return status && errno == ENOMEM ? sk_out_of_memory(err) : status;
+}
+
 static sankan_status inspect(sankan_image file, inspection *found, sankan_error *err)
 {
     unsigned orientation;
     *found = (inspection){0};
     SK_TRY(find_codec(file, &found->codec, err));
-    SK_TRY(found->codec(file, &found->header, NULL, err));
+    SK_TRY(run_codec(file, found, NULL, err));
     SK_TRY(check_size(found->header.size, err));
     SK_TRY(read_orientation(found->header.exif, &orientation, err));
     found->transposed = orientation >= 5;
@@ -176,7 +186,7 @@ sankan_status sk_image_decode(sankan_image file, sk_extent size, uint8_t **rgb, 
         small ? calloc(n_pixels, sizeof *canvas) : sk_pages_alloc(n_pixels * sizeof *canvas);
     uint8_t *resized = malloc(3 * size.width * size.height);
     sankan_status status =
-        canvas && resized ? found.codec(file, &found.header, canvas, err) : sk_out_of_memory(err);
+        canvas && resized ? run_codec(file, &found, canvas, err) : sk_out_of_memory(err);
     if (!status && found.header.has_alpha) lay_over_white(canvas, n_pixels);
     if (!status) status = sk_resize(upright_view(&found, canvas), size, resized, err);
     if (small)

@@ -104,9 +104,9 @@ static sankan_status compile_json(sk_terms *t, const char *text, sk_term *term, 
 {
     json_object *schema;
     sk_skip(&text, "\xef\xbb\xbf");
-    if (sk_json_parse(&schema, text, strlen(text), "the JSON schema", err))
-        return SANKAN_E_ARGUMENT;
-    sankan_status status = sk_compile_schema(t, schema, SK_FOR_ANSWER, term, err);
+    sankan_status status = sk_json_parse(&schema, text, strlen(text), "the JSON schema", err);
+    if (status) return status == SANKAN_E_FORMAT ? SANKAN_E_ARGUMENT : status;
+    status = sk_compile_schema(t, schema, SK_FOR_ANSWER, term, err);
     json_object_put(schema);
     return status;
 }

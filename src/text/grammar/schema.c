@@ -133,8 +133,11 @@ static sk_term literal(sk_schema_compiler *c, json_object *value)
     if (json_object_is_type(value, json_type_string))
         return sk_string_values(c, &(sk_demand){0}, sk_spell_string(t, value, SK_SPELL_JSON));
     bool object = json_object_is_type(value, json_type_object);
-    if (!object && !json_object_is_type(value, json_type_array))
-        return sk_text(t, json_object_to_json_string(value));
+    if (!object && !json_object_is_type(value, json_type_array)) {
+        const char *text = sk_json_spell(value, 0, NULL);
+        if (!text) t->fault = SK_FAULT_MEMORY;
+        return sk_text(t, text ? text : "");
+    }
     size_t mark = SK_PUSH_ALL(t, sk_text(t, object ? "{" : "["), c->gap), first = sk_mark(t);
     for (size_t i = 0; i < sk_json_length(value); i++)
         SK_PUSH_ALL(t, i ? c->comma : SK_EMPTY, literal(c, json_object_array_get_idx(value, i)));
