@@ -6,6 +6,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 sv_text sv_text_for(sv_exchange *x)
 {
@@ -75,6 +78,20 @@ bool sv_hold(sv_exchange *x, size_t size)
     if (atomic_fetch_add(&x->server->body_bytes, size) + size <= MOST) return true;
     sv_refuse(x, 429, "the requests under way hold over %d MiB; try again", MOST >> 20);
     return false;
+}
+
+void sv_release(sv_exchange *x)
+{
+#ifdef __GLIBC__
+    /* Each thread's arena would keep as much as it has ever needed. So free memory is given back
+     * after a large request, and after every hundred or so small ones. */
+    enum { PER_REQUEST = 64 << 10, TRIM_ABOVE = 8 << 20 };
+    if ((x->server->untrimmed_bytes += x->n_held + PER_REQUEST) > TRIM_ABOVE) {
+        x->server->untrimmed_bytes = 0;
+        malloc_trim(0);
+    }
+#endif
+    x->server->body_bytes -= x->n_held;
 }
 
 static const char *error_type(unsigned status, bool anthropic)

@@ -27,6 +27,7 @@ struct sv_server {
 
     _Atomic sv_phase phase;
     atomic_size_t n_connections, n_busy, n_replies, body_bytes;
+    atomic_size_t untrimmed_bytes;                 /* see sv_release */
     atomic_size_t n_answered[SV_N_STATUS_CLASSES]; /* by the first digit of the status */
 };
 
@@ -96,6 +97,9 @@ bool sv_failed(sv_exchange *x);
 
 /* Counts JSON that the exchange is about to take in, until it ends. False after a 429. */
 bool sv_hold(sv_exchange *x, size_t size);
+
+/* Ends that, once the JSON has been freed. */
+void sv_release(sv_exchange *x);
 
 /* Appends the error to `out`, in the route's shape. */
 void sv_write_error(sv_exchange *x);

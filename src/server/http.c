@@ -65,10 +65,12 @@ static void parse_body(sv_exchange *x)
     if (strcmp(x->route->method, "POST") != 0 || (data == end && x->route->flags & SV_NO_BODY))
         return;
     if (strncmp(data, "\xef\xbb\xbf", 3) == 0) data += 3;
-    if (sv_has_too_many_values(&x->upload)) {
+    size_t n_values = sv_count_values(&x->upload);
+    if (n_values > SV_MAX_JSON_VALUES) {
         sv_refuse(x, 413, "the body has over %d commas and brackets", SV_MAX_JSON_VALUES);
         return;
     }
+    if (!sv_hold(x, n_values * SV_VALUE_SIZE)) return;
     x->body = sv_parse(data, (size_t)(end - data), &fault);
     if (fault == SV_NO_MEMORY) x->out_of_memory = true;
     if (!json_object_is_type(x->body, json_type_object))
@@ -194,7 +196,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     json_object_put(x->body);
     sv_clear(&x->upload);
     sv_clear(&x->out);
-    server->body_bytes -= x->n_held;
+    sv_release(x);
     if (x->busy) server->n_busy--;
     free(x);
     *state = NULL;

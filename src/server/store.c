@@ -20,14 +20,14 @@ static void drop(sv_store *store, sv_stored *entry)
 
 void sv_store_put(sv_store *store, sv_id id, const sv_text *json)
 {
-    size_t size = sv_size(json);
-    if (*json->failed || size > SV_MAX_STORED_SIZE || sv_has_too_many_values(json)) return;
+    size_t size = sv_size(json), n_values = sv_count_values(json);
+    if (*json->failed || size > SV_MAX_STORED_SIZE || n_values > SV_MAX_JSON_VALUES) return;
     char *copy = strdup(sv_data(json));
     if (!copy) return;
     pthread_mutex_lock(&store->lock);
     while (store->count == SV_MAX_STORED || store->size + size > SV_MAX_STORED_SIZE)
         drop(store, store->entries);
-    store->entries[store->count++] = (sv_stored){id, copy, size};
+    store->entries[store->count++] = (sv_stored){id, copy, size, n_values};
     store->size += size;
     pthread_mutex_unlock(&store->lock);
 }
@@ -36,7 +36,7 @@ size_t sv_store_size(sv_store *store, const char *id)
 {
     pthread_mutex_lock(&store->lock);
     const sv_stored *entry = find(store, id);
-    size_t size = entry ? entry->size : 0;
+    size_t size = entry ? entry->size + entry->n_values * SV_VALUE_SIZE : 0;
     pthread_mutex_unlock(&store->lock);
     return size;
 }

@@ -10,7 +10,7 @@ enum { SV_MAX_STORED = 1024, SV_MAX_STORED_SIZE = 64 << 20 };
 typedef struct {
     sv_id id;
     char *json;
-    size_t size;
+    size_t size, n_values;
 } sv_stored;
 
 /* Any thread may use it. */
@@ -23,7 +23,7 @@ typedef struct {
 /* Keeps a copy, in place of the oldest if need be, unless it is too large. */
 void sv_store_put(sv_store *store, sv_id id, const sv_text *json);
 
-/* The bytes that were put, or 0. */
+/* What it counts for among the bodies under way, or 0. */
 size_t sv_store_size(sv_store *store, const char *id);
 
 /* What was put, parsed and for json_object_put, or NULL. */

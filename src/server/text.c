@@ -147,12 +147,12 @@ void sv_json(sv_text *text, const char *pattern, ...)
     va_end(arguments);
 }
 
-bool sv_has_too_many_values(const sv_text *json)
+size_t sv_count_values(const sv_text *json)
 {
     size_t n = 0;
     for (const char *at = sv_data(json), *end = at + sv_size(json); at < end; at++)
         n += *at == ',' || *at == '{' || *at == '[';
-    return n > SV_MAX_JSON_VALUES;
+    return n;
 }
 
 json_object *sv_parse(const char *data, size_t size, const char **fault)

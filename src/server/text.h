@@ -43,7 +43,10 @@ enum { SV_MAX_JSON_DEPTH = 64, SV_MAX_JSON_VALUES = 1000000 };
 
 /* A parsed value can take hundreds of times the memory of its spelling, so their number is limited
  * too. Those inside strings count, since the arguments of calls are parsed in their turn. */
-bool sv_has_too_many_values(const sv_text *json);
+size_t sv_count_values(const sv_text *json);
+
+/* What each of them adds to the bytes that requests hold between them. */
+enum { SV_VALUE_SIZE = 64 };
 
 /* One strict JSON object or array, for json_object_put. Otherwise NULL, and `*fault`, if asked
  * for, says why. */

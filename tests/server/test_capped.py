@@ -3,6 +3,7 @@
 The time is CPU time, and many times what is needed: it catches only work that runs away.
 """
 
+import platform
 import re
 import resource
 import struct
@@ -20,6 +21,8 @@ from tiny_tokenizers import tiny_tokenizer
 
 from .conftest import SMALL
 from .protocols import CHAT, RESPONSES, body_for, tool, user
+from .serving import wait_for
+from .soak import holdings
 
 # Sanitizers need much more memory, and they skip what is `long`.
 pytestmark = [pytest.mark.long, pytest.mark.skipif(sys.platform != "linux", reason="no such cap")]
@@ -97,6 +100,14 @@ def test_requests(capped):
         response = server.send(*request)
         assert (response.status, cause in response.text) == (status, True), (cause, response.text)
     assert server.ask(*chat(limit=1))["choices"]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators have other ways")
+def test_the_memory_of_a_large_body_is_given_back(capped):
+    server = capped(512)
+    before = holdings(server)[0]
+    server.ask("/tokenize", {"content": "a", "padding": [{}] * 200_000})
+    wait_for(lambda: holdings(server)[0] < before + 16 * MIB)
 
 
 def test_templates(capped, tmp_path):

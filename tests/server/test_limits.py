@@ -266,6 +266,20 @@ def test_all_bodies_together_are_limited(serve):
     wait_for(lambda: server.send("/tokenize", {"content": "a"}).status == 200)
 
 
+def test_values_count_for_more_than_their_spelling(serve):
+    server = serve()
+    commas = "," * 900_000
+    body = {"input": [user("A"), {"type": "note", "text": commas}], "max_output_tokens": 1}
+    name = server.ask(RESPONSES, body)["id"]
+    server.say(HOLD)
+    with ExitStack() as stack:
+        for _ in range(4):
+            stack.enter_context(server.streaming(CHAT, body_for(CHAT, padding=commas)))
+        assert server.send("/tokenize", {"content": "a", "padding": commas}).status == 429
+        assert server.send(f"{RESPONSES}/{name}").status == 429
+        assert server.send("/tokenize", {"content": "a", "padding": "x" * 900_000}).status == 200
+
+
 def test_a_stored_history_counts_as_a_body(serve):
     server = serve()
     body = {"input": [user("A"), {"type": "note", "text": "x" * (2 << 20)}], "max_output_tokens": 1}
