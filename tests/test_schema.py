@@ -310,3 +310,31 @@ def test_large_schemas(driver):
         (STRING | {"minLength": 3000, "pattern": "^[a-z]+$"}, json.dumps("a" * 3000)),
     ):
         assert accepted(driver, [text], schema=schema, audit=False)
+
+
+def tagged(*tags):
+    return [record(size=INTEGER, kind={"const": tag}) for tag in tags]
+
+
+def test_large_tagged_unions(driver):
+    """Pair by pair, these would pass the limit on steps."""
+    constants = [{"const": i, "title": "A number"} for i in range(4000)]
+    assert accepted(driver, ["7", "4000"], schema={"oneOf": constants}, audit=False) == ["7"]
+    texts = ['{"size": 1, "kind": "7"}', '{"size": 1, "kind": "x"}']
+    schema = {"oneOf": tagged(*map(str, range(2000)))}
+    assert accepted(driver, texts, schema=schema, audit=False) == texts[:1]
+
+
+@pytest.mark.parametrize(
+    "branches",
+    [
+        tagged("a", "b", "a"),
+        tagged(1, 1.0),
+        [{"enum": ["a", "b"]}, {"enum": ["c", "b"]}],
+        [*tagged("a"), {"type": "object", "properties": {"kind": {"enum": ["b", "a"]}}}],
+        [branch | {"required": ["size"]} for branch in tagged("a", "b")],
+        [branch | {"type": ["object", "null"]} for branch in tagged("a", "b")],
+    ],
+)
+def test_tags_that_do_not_tell_branches_apart(driver, branches):
+    assert '"oneOf"' in match(driver, schema={"oneOf": branches})["error"]

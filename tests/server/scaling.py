@@ -118,6 +118,11 @@ def definitions(n):
     return constrained({"$defs": named, "anyOf": [{"$ref": f"#/$defs/{d}"} for d in named]})
 
 
+def variants(n, keyword):
+    tagged = ({"properties": {"kind": {"const": f"v{i}"}}, "required": ["kind"]} for i in range(n))
+    return constrained({keyword: [variant | {"type": "object"} for variant in tagged]})
+
+
 def rules(n):
     lines = ["root ::= " + " | ".join(f"r{i}" for i in range(n))]
     lines += [f'r{i} ::= "v{i}."' for i in range(n)]
@@ -165,6 +170,8 @@ WORKS = [
     Work("schema: optional properties", 500, lambda n: properties(n, False)),
     Work("schema: values of an enum", 2000, lambda n: constrained({"enum": [*map(str, range(n))]})),
     Work("schema: definitions", 500, definitions),
+    Work("schema: `anyOf` objects", 200, lambda n: variants(n, "anyOf")),
+    Work("schema: `oneOf` objects", 200, lambda n: variants(n, "oneOf")),
     Work("grammar: rules", 1000, rules),
     Work("stop strings", 6, lambda n: stops(n, 1000)),
     Work("bytes of 64 stop strings", 100, lambda n: stops(64, n)),

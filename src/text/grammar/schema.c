@@ -207,12 +207,13 @@ static sk_term typed_values(sk_schema_compiler *c, const sk_demand *d)
 static sk_term union_of(sk_schema_compiler *c, const sk_demand *rest, json_object *branches,
                         bool exclusive)
 {
+    bool in_doubt = exclusive && c->use == SK_FOR_ANSWER && !sk_are_tagged(c, rest, branches);
     size_t mark = sk_mark(c->t), n = sk_json_length(branches);
     for (size_t i = 0; i < n && !c->t->fault; i++) {
         sk_demand branch = *rest;
         sk_demand_also(c, &branch, json_object_array_get_idx(branches, i));
         sk_push(c->t, sk_values_of(c, &branch));
-        for (size_t j = 0; exclusive && c->use == SK_FOR_ANSWER && j < n && !c->refused; j++) {
+        for (size_t j = 0; in_doubt && j < n && !c->refused; j++) {
             sk_demand other = sk_any_value();
             sk_demand_also(c, &other, json_object_array_get_idx(branches, j));
             if (j != i && sk_may_overlap(c, &branch, &other))

@@ -114,3 +114,7 @@ bool sk_may_write_property(const sk_demand *d, const char *name);
 
 /* False only if nothing that we write for `written` can meet `other`. */
 bool sk_may_overlap(sk_schema_compiler *c, const sk_demand *written, const sk_demand *other);
+
+/* Whether the branches list different values, for themselves or for one required property. That
+ * proves the usual large union exclusive in linear time. */
+bool sk_are_tagged(sk_schema_compiler *c, const sk_demand *rest, json_object *branches);

@@ -63,3 +63,76 @@ bool sk_may_overlap(sk_schema_compiler *c, const sk_demand *written, const sk_de
 {
     return overlap(c, written, other, 0);
 }
+
+/* Adds the demand's listed values to `seen`. False unless it has a list of new strings and whole
+ * numbers. */
+static bool lists_new_values(sk_schema_compiler *c, const sk_demand *d, json_object *seen)
+{
+    json_object *values = sk_listed_values(c, d);
+    bool fresh = values;
+    for (size_t i = 0; fresh && i < sk_json_length(values); i++) {
+        json_object *value = json_object_array_get_idx(values, i);
+        bool exact = json_object_is_type(value, json_type_string) ||
+                     json_object_is_type(value, json_type_int);
+        const char *key = exact && sk_spend(c->t, 4) ? sk_json_spell(value, 0, NULL) : NULL;
+        fresh = key && !json_object_object_get_ex(seen, key, NULL);
+        if (fresh && json_object_object_add(seen, key, NULL)) sk_terms_fail(c->t, SK_FAULT_MEMORY);
+    }
+    json_object_put(values);
+    return fresh;
+}
+
+static bool is_required(sk_schema_compiler *c, const sk_demand *d, const char *name)
+{
+    for (size_t i = 0; i < d->n_clauses; i++) {
+        json_object *required = sk_keyword(d, i, "required");
+        for (size_t j = 0; j < sk_json_length(required) && sk_spend(c->t, 1); j++) {
+            json_object *entry = json_object_array_get_idx(required, j);
+            if (json_object_is_type(entry, json_type_string) &&
+                strcmp(json_object_get_string(entry), name) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool writes_only_objects(const sk_demand *d)
+{
+    sk_demand rest;
+    bool exclusive;
+    return !sk_split_union(d, &rest, &exclusive) && !sk_has_keyword(d, "enum") &&
+           !sk_has_keyword(d, "const") && sk_intended_types(d) == SK_TYPE_OBJECT;
+}
+
+/* With no `name`, the tag is the value itself. */
+static bool are_tagged_by(sk_schema_compiler *c, const sk_demand *rest, json_object *branches,
+                          const char *name)
+{
+    json_object *seen = json_object_new_object();
+    if (!seen) sk_terms_fail(c->t, SK_FAULT_MEMORY);
+    bool tagged = sk_spend(c->t, 4);
+    for (size_t i = 0; tagged && i < sk_json_length(branches); i++) {
+        sk_demand tag = *rest;
+        sk_demand_also(c, &tag, json_object_array_get_idx(branches, i));
+        tagged = !name || (writes_only_objects(&tag) && is_required(c, &tag, name));
+        if (tagged && name) tag = sk_property_demand(c, &tag, name);
+        tagged = tagged && lists_new_values(c, &tag, seen);
+    }
+    json_object_put(seen);
+    return tagged;
+}
+
+bool sk_are_tagged(sk_schema_compiler *c, const sk_demand *rest, json_object *branches)
+{
+    if (are_tagged_by(c, rest, branches, NULL)) return true;
+    sk_demand first = *rest;
+    sk_demand_also(c, &first, json_object_array_get_idx(branches, 0));
+    for (size_t i = 0; i < first.n_clauses; i++) {
+        json_object *required = sk_keyword(&first, i, "required");
+        for (size_t j = 0; j < sk_json_length(required) && !c->t->fault; j++) {
+            const char *name = json_object_get_string(json_object_array_get_idx(required, j));
+            if (name && are_tagged_by(c, rest, branches, name)) return true;
+        }
+    }
+    return false;
+}
