@@ -86,7 +86,8 @@ void sv_release(sv_exchange *x)
     /* Each thread's arena would keep as much as it has ever needed. So free memory is given back
      * after a large request, and after every hundred or so small ones. */
     enum { PER_REQUEST = 64 << 10, TRIM_ABOVE = 8 << 20 };
-    if ((x->server->untrimmed_bytes += x->n_held + PER_REQUEST) > TRIM_ABOVE) {
+    size_t size = x->n_held + PER_REQUEST;
+    if (atomic_fetch_add(&x->server->untrimmed_bytes, size) + size > TRIM_ABOVE) {
         x->server->untrimmed_bytes = 0;
         malloc_trim(0);
     }
