@@ -22,7 +22,6 @@ static void catch_signals(void)
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < CLI_COUNT(signals); i++)
         if (signal(signals[i], note_stop) == SIG_IGN) signal(signals[i], SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
 }
 
 int cli_convert(cli_session *session)

@@ -1,3 +1,5 @@
+#include <signal.h>
+
 #include "options.h"
 
 static void print_commands(FILE *file)
@@ -58,6 +60,7 @@ static bool stands_in_for_a_server(const char *path)
 int main(int argc, char **argv)
 {
     setvbuf(stderr, NULL, _IOLBF, 0);
+    signal(SIGXFSZ, SIG_IGN); /* A file that is too large is then an error like any other. */
     bool serves =
         argc && stands_in_for_a_server(argv[0]) && !(argv[1] && !strcmp(argv[1], "--version"));
     if (argc < 2 && !serves) {
