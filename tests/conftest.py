@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections import Counter
@@ -17,6 +18,10 @@ pytest_plugins = ["container_fixtures"]
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SANKAN_BUILD", ROOT / "build")).resolve()
+
+# A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # A test sees a Vulkan device only where it asks for one.
 if os.environ.get("SANKAN_GPU") != "vulkan":

@@ -4,10 +4,10 @@
  * in place of the engine's pick.c: it samples as that does, and then says another token. Lookup,
  * the head, verifying, replaying and the choice of lengths are all the engine's own.
  *
- * TEXT is "copy" (the prompt again), "edit" (the same with every 100th token changed), "chat" (the head's drafts are
- * right 11 times in 16, which makes 2.5 tokens a round of three) or "none" (few tokens in no order,
- * so that lookup keeps finding matches, and no draft is ever right). For each it prints tokens a
- * second, tokens a step, and the share of drafts kept. */
+ * TEXT is "copy" (the prompt again), "edit" (the same with every 100th token changed), "chat" (the
+ * head's drafts are right 11 times in 16, which makes 2.5 tokens a round of three) or "none" (few
+ * tokens in no order, so that lookup keeps finding matches, and no draft is ever right). For each
+ * it prints tokens a second, tokens a step, and the share of drafts kept. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -76,7 +76,8 @@ static void check(sankan_status status)
 
 static void time_reply(sankan_engine *engine, size_t n_vocab, const char *argument)
 {
-    for (text = COPY; text < NONE && strncmp(argument, TEXTS[text], strlen(TEXTS[text])) != 0;) text++;
+    for (text = COPY; text < NONE && strncmp(argument, TEXTS[text], strlen(TEXTS[text])) != 0;)
+        text++;
     size_t n_tokens = strtoul(argument + strcspn(argument, "123456789"), NULL, 10);
     size_t n_prompt = text <= EDIT ? n_tokens : SHORT_PROMPT;
     int32_t *prompt = calloc(n_prompt + 1, sizeof *prompt);
