@@ -132,24 +132,7 @@ void sk_cuda_deltanet(sk_backend *backend, const sk_deltanet *deltanet)
 {
     sk_cuda *cuda = (sk_cuda *)backend;
     const sk_gpu_step *step = &cuda->gpu.step;
-    sk_deltanet_args args = {
-        .segments = step->segments,
-        .qkv = deltanet->qkv,
-        .gate = deltanet->gate,
-        .alpha = deltanet->alpha,
-        .beta = deltanet->beta,
-        .conv = deltanet->conv,
-        .decay = deltanet->decay,
-        .time_bias = deltanet->time_bias,
-        .norm = deltanet->norm,
-        .states = deltanet->states,
-        .chunks = (sk_delta_chunk *)cuda->gpu.scratch,
-        .output = deltanet->output,
-        .epsilon = deltanet->epsilon,
-        .n_key_heads = (int32_t)deltanet->shape.n_key_heads,
-        .n_value_heads = (int32_t)deltanet->shape.n_value_heads,
-        .tiled_out = deltanet->tiled_out,
-    };
+    sk_deltanet_args args = sk_gpu_deltanet_args(&cuda->gpu, deltanet);
     sk_grid heads = {.x = deltanet->shape.n_value_heads,
                      .y = step->batch->n_segments,
                      .n_threads = (size_t)32 * SK_DELTA_WARPS,

@@ -166,6 +166,7 @@ size_t sk_gpu_max_partials(const sk_step_limits *limits);
 bool sk_gpu_begin(sk_backend *backend, const sk_batch *batch);
 void sk_gpu_end(sk_backend *backend);
 void sk_gpu_project(sk_backend *backend, const sk_projection *projection);
+sk_deltanet_args sk_gpu_deltanet_args(const sk_gpu *gpu, const sk_deltanet *deltanet);
 
 /* best.c */
 

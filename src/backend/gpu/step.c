@@ -213,3 +213,25 @@ void sk_gpu_project(sk_backend *backend, const sk_projection *projection)
         first = end;
     }
 }
+
+sk_deltanet_args sk_gpu_deltanet_args(const sk_gpu *gpu, const sk_deltanet *deltanet)
+{
+    return (sk_deltanet_args){
+        .segments = gpu->step.segments,
+        .qkv = deltanet->qkv,
+        .gate = deltanet->gate,
+        .alpha = deltanet->alpha,
+        .beta = deltanet->beta,
+        .conv = deltanet->conv,
+        .decay = deltanet->decay,
+        .time_bias = deltanet->time_bias,
+        .norm = deltanet->norm,
+        .states = deltanet->states,
+        .scratch = gpu->scratch,
+        .output = deltanet->output,
+        .epsilon = deltanet->epsilon,
+        .n_key_heads = (int32_t)deltanet->shape.n_key_heads,
+        .n_value_heads = (int32_t)deltanet->shape.n_value_heads,
+        .tiled_out = deltanet->tiled_out,
+    };
+}

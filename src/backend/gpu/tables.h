@@ -29,6 +29,16 @@ typedef struct {
     int32_t first, count;
 } sk_query_tile;
 
+/* As sk_deltanet. */
+typedef struct {
+    const sk_gpu_segment *segments;
+    const float *qkv, *gate, *alpha, *beta, *conv, *decay, *time_bias, *norm;
+    void *states, *scratch;
+    float *output;
+    float epsilon;
+    int32_t n_key_heads, n_value_heads, tiled_out;
+} sk_deltanet_args;
+
 enum { SK_BEST_THREADS = 256, SK_BEST_SPAN = 32 * SK_BEST_THREADS };
 
 typedef struct {

@@ -25,15 +25,6 @@ typedef struct {
     uint32_t n_heads, width, rotated, first_row, n_splits;
 } merge_args;
 
-typedef struct {
-    const sk_gpu_segment *segments;
-    const float *qkv, *gate, *alpha, *beta, *conv, *decay, *time_bias, *norm;
-    void *states;
-    float *output;
-    float epsilon;
-    uint32_t n_key_heads, n_value_heads, tiled_out;
-} deltanet_args;
-
 static size_t tail_pages(const sk_step_limits *limits)
 {
     return SK_EXACT_PAGES + 1 + sk_div_up(limits->n_rows, SK_PAGE_POSITIONS);
@@ -168,26 +159,10 @@ void sk_vulkan_deltanet(sk_backend *backend, const sk_deltanet *deltanet)
 {
     sk_vulkan *vk = (sk_vulkan *)backend;
     const sk_gpu_step *step = &vk->gpu.step;
-    deltanet_args args = {
-        .segments = step->segments,
-        .qkv = deltanet->qkv,
-        .gate = deltanet->gate,
-        .alpha = deltanet->alpha,
-        .beta = deltanet->beta,
-        .conv = deltanet->conv,
-        .decay = deltanet->decay,
-        .time_bias = deltanet->time_bias,
-        .norm = deltanet->norm,
-        .states = deltanet->states,
-        .output = deltanet->output,
-        .epsilon = deltanet->epsilon,
-        .n_key_heads = (uint32_t)deltanet->shape.n_key_heads,
-        .n_value_heads = (uint32_t)deltanet->shape.n_value_heads,
-        .tiled_out = deltanet->tiled_out,
-    };
+    sk_deltanet_args args = sk_gpu_deltanet_args(&vk->gpu, deltanet);
     /* Rows take turns, which leaves most of a GPU idle. */
     double row_cost = 32.0 * SK_DELTA_HEAD * SK_DELTA_HEAD * args.n_value_heads;
-    sk_vulkan_grid grid = {args.n_value_heads, step->batch->n_segments,
+    sk_vulkan_grid grid = {deltanet->shape.n_value_heads, step->batch->n_segments,
                            .cost = row_cost * (double)step->batch->n_rows};
     sk_vulkan_launch(vk, (sk_vulkan_kernel){.shader = SK_SHADER_DELTANET}, grid, &args,
                      sizeof args);

@@ -16,7 +16,8 @@ DEVICE delta_head find_head(const sk_deltanet_args &args, int segment, int index
 {
     delta_head head = {args.segments[segment], NULL, index,
                        index / (args.n_value_heads / args.n_key_heads)};
-    head.state = args.states + (size_t)head.segment.slot * args.n_value_heads + index;
+    head.state =
+        (sk_delta_state *)args.states + (size_t)head.segment.slot * args.n_value_heads + index;
     return head;
 }
 

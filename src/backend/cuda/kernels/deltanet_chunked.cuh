@@ -13,6 +13,11 @@
 
 #include "deltanet.cuh"
 
+DEVICE sk_delta_chunk *chunks_of(const sk_deltanet_args &args)
+{
+    return (sk_delta_chunk *)args.scratch;
+}
+
 /* The lane's share of a 16 x 16 block of `m`, whose row t is token t and is scaled by factors[t].
  * As a right operand, x and y serve the first 8 columns of the result, and z and w the rest. */
 template <bool TRANSPOSED>
@@ -127,9 +132,8 @@ KERNEL(delta_chunks, sk_deltanet_args, SK_DELTA_WARPS * 32, 3)
     }
     __syncthreads();
 
-    sk_delta_chunk &chunk =
-        args.chunks[(size_t)(head.segment.first_chunk + blockIdx.y) * args.n_value_heads +
-                    head.index];
+    sk_delta_chunk &chunk = chunks_of(
+        args)[(size_t)(head.segment.first_chunk + blockIdx.y) * args.n_value_heads + head.index];
     const int stride = sizeof shared.inputs[0][0] / sizeof(float);
     const float *query = shared.inputs[DELTA_QUERY][0] + 16 * warp;
     const float *key = shared.inputs[DELTA_KEY][0] + 16 * warp;
@@ -185,7 +189,7 @@ KERNEL(delta_scan, sk_deltanet_args, SK_DELTA_WARPS * 32, 1)
     const int warp = uniform(warp_id()), value_index = 16 * warp + quad_id();
     const int n_chunks = div_up(head.segment.n_rows, SK_DELTA_CHUNK);
     const size_t chunk_stride = args.n_value_heads * sizeof(sk_delta_chunk);
-    const char *chunks = (const char *)(args.chunks + head.index) +
+    const char *chunks = (const char *)(chunks_of(args) + head.index) +
                          head.segment.first_chunk * chunk_stride + warp * share;
     float *own_state = head.state->matrix[value_index] + 2 * quad_lane();
 

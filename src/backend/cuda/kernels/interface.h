@@ -125,7 +125,8 @@ typedef struct {
     uint32_t lanes[32][4];
 } sk_fragment;
 
-/* All that the scan needs to take one head through one chunk. */
+/* All that the scan needs to take one head through one chunk. The scratch space holds them as
+ * [chunk][value head]. */
 typedef struct {
     sk_fragment recall[8]; /* minus each key, decayed from the chunk's start */
     sk_fragment query[8];  /* decayed likewise */
@@ -134,16 +135,6 @@ typedef struct {
     sk_fragment solve, scores;
     float decay, padding[31];
 } sk_delta_chunk;
-
-typedef struct {
-    const sk_gpu_segment *segments;
-    const float *qkv, *gate, *alpha, *beta, *conv, *decay, *time_bias, *norm;
-    sk_delta_state *states;
-    sk_delta_chunk *chunks; /* [chunk][value head] */
-    float *output;
-    float epsilon;
-    int32_t n_key_heads, n_value_heads, tiled_out;
-} sk_deltanet_args;
 
 typedef struct {
     float inputs[SK_DELTA_WARPS][3][SK_DELTA_WIDTH], outputs[SK_DELTA_WARPS][SK_DELTA_WIDTH];

@@ -5,7 +5,7 @@
 #include "workgroup.glsl"
 
 layout(push_constant) uniform Arguments {
-    Address segments, qkv, gate, alpha, beta, conv, decay, time_bias, norm, states, result;
+    Address segments, qkv, gate, alpha, beta, conv, decay, time_bias, norm, states, scratch, result;
     float epsilon;
     uint n_key_heads, n_value_heads, tiled_out;
 };
