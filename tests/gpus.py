@@ -74,6 +74,13 @@ def one_line(done):
     return last
 
 
+def check_harness(driver, kind, which, env):
+    """`which` is a program of tests/unit/, with a pattern for its tests if not all are to run."""
+    name, *pattern = which.split()
+    done = driver(f"test_{name}")(*pattern, env=env | {"SANKAN_GPU": kind})
+    assert b"[       OK ]" in done.stdout
+
+
 def check_conformance(case, options, env):
     command = f"{BUILD}/sankan logits -m MODEL --tokens FILE -o OUT {options}"
     check = [ROOT / "tools/check_conformance.py", ROOT / "tests/conformance", "--only", case]

@@ -27,16 +27,11 @@ def small(make_model):
     return make_model(*SMALL.split())
 
 
-@pytest.mark.parametrize("harness", [slow("attention")])
-def test_kernel_harness(driver, harness):
-    driver(f"test_{harness}")(env=environment("cuda") | {"SANKAN_GPU": "cuda"})
-
-
 @pytest.mark.parametrize(
     ("case", "options", "architecture"),
     [
         ("hybrid-q2-g64", "", 860),
-        ("hybrid-q2-legacy", "--decode -b 8", 900),
+        slow("hybrid-q2-legacy", "--decode -b 8", 900),
         slow("hybrid-q2-legacy", "--decode -b 1", 750),
         slow("hybrid-f16-identity", "--decode -b 24 --kv-dtype f16", 750),
     ],
@@ -46,6 +41,7 @@ def test_conformance(case, options, architecture):
     check_conformance(case, f"--device cuda {options}", environment("cuda", architecture))
 
 
+@pytest.mark.long
 def test_rows_have_the_same_bits_without_tensor_cores(driver, small):
     check_same_bits(driver, small, "cuda", "9 70", environment("cuda", 750))
 
@@ -57,6 +53,7 @@ def test_inspect_lists_a_card_that_is_too_old(sankan):
     assert "too old" in card["problem"]
 
 
+@pytest.mark.long
 def test_a_gpu_that_miscalculates_is_passed_over_or_refused(sankan, small, tmp_path):
     broken = stand_in(fault="arithmetic")
     actual, log = logits(sankan, small, tmp_path, env=broken)

@@ -195,6 +195,7 @@ def test_with_images(in_turn, tmp_path):
 
 @pytest.mark.parametrize("n_gpu_layers", [2, slow(4)])
 @pytest.mark.parametrize("kind", [pytest.param(k, marks=needs(k)) for k in ("cuda", "vulkan")])
+@pytest.mark.long
 def test_on_a_gpu(run_rounds, erring, monkeypatch, kind, n_gpu_layers):
     for name, value in environment(kind).items():
         monkeypatch.setenv(name, value)

@@ -11,6 +11,7 @@ from gpus import (
     REAL,
     SMALL,
     check_conformance,
+    check_harness,
     check_same_bits,
     environment,
     logits,
@@ -41,10 +42,19 @@ def small(make_model):
 
 
 @pytest.mark.parametrize(
-    "harness", ["best", "blank_page", "deltanet", "project", "tower_operations"]
+    "harness",
+    [
+        "best",
+        "blank_page",
+        "deltanet",
+        pytest.param("attention wide_gated*", marks=pytest.mark.long),
+        pytest.param("project every_kind*", marks=pytest.mark.long),
+        pytest.param("project epilogues", marks=pytest.mark.long),
+        *map(slow, ["attention", "project", "tower_operations"]),
+    ],
 )
 def test_kernel_harness(driver, kind, harness):
-    driver(f"test_{harness}")(env=environment(kind) | {"SANKAN_GPU": kind})
+    check_harness(driver, kind, harness, environment(kind))
 
 
 @pytest.mark.parametrize("case", [slow(case) for case in CASES])
@@ -73,6 +83,7 @@ def test_plain_drafted_and_concurrent_rows_have_the_same_bits(driver, make_model
     check_same_bits(driver, make_model(*shape.split()), kind, run, environment(kind))
 
 
+@pytest.mark.long
 def test_layers_past_the_limit_run_on_the_cpu(sankan, kind, small, tmp_path):
     expected, _ = logits(sankan, small, tmp_path, "--cpu-tier", "c", env={})
     actual, log = logits(
@@ -82,7 +93,7 @@ def test_layers_past_the_limit_run_on_the_cpu(sankan, kind, small, tmp_path):
     assert 0 < np.linalg.norm(actual - expected) < 0.05 * np.linalg.norm(expected)
 
 
-@pytest.mark.long
+@pytest.mark.full
 def test_a_reply_does_not_depend_on_whether_candidates_or_logits_are_read(sankan, kind, small):
     greedy = ["run", "-m", small, "--raw", "-p", "the", "-n", 8, "--temp", 0, "--device", kind]
     # So faint a penalty changes no choice, but one that raises logits needs all of them.
@@ -95,6 +106,7 @@ def plan(sankan, kind, model, *options):
     return json.loads(sankan(*inspect, env=environment(kind, 860)).stdout)["plan"]
 
 
+@pytest.mark.long
 def test_the_context_shrinks_to_fit(sankan, kind, small):
     sizes = ("8G", "520M" if kind == "cuda" else "240M")
     roomy, tight = (plan(sankan, kind, small, "--gpu-memory", size) for size in sizes)

@@ -10,6 +10,7 @@ from gpus import (
     REAL,
     SMALL,
     check_conformance,
+    check_harness,
     check_same_bits,
     environment,
     lavapipe,
@@ -40,10 +41,6 @@ def inspect(sankan, *options, env):
     return json.loads(sankan("inspect", "--json", *options, env=env).stdout)
 
 
-def test_attention_harness(driver):
-    driver("test_attention")(env=environment("vulkan") | {"SANKAN_GPU": "vulkan"})
-
-
 @pytest.mark.parametrize(
     ("case", "options"),
     [
@@ -59,6 +56,7 @@ def test_conformance(case, options):
 
 
 @pytest.mark.parametrize("run", ["9 70 compact", slow("9 70")])
+@pytest.mark.long
 def test_rows_have_the_same_bits(driver, small, run):
     check_same_bits(driver, small, "vulkan", run, environment("vulkan"))
 
@@ -68,7 +66,7 @@ def test_cooperative_matrices(sankan, driver, small):
     plan = inspect(sankan, "-m", small, "--device", "vulkan", env=lavapipe())["plan"]
     assert "matrix units" in plan["devices"]
     for harness in ("project", "tower_operations"):
-        driver(f"test_{harness}")(env=lavapipe() | {"SANKAN_GPU": "vulkan"}, timeout=3600)
+        check_harness(driver, "vulkan", harness, lavapipe())
     check_conformance("hybrid-q2-legacy", "--device vulkan", lavapipe())
 
 
@@ -84,9 +82,10 @@ def test_the_size_of_subgroups_changes_nothing(sankan, small, tmp_path, bits):
 
 
 @simulated
-@pytest.mark.parametrize("harness", ["tower_operations", slow("project")])
+@pytest.mark.parametrize("harness", ["tower_operations biased*", slow("project")])
+@pytest.mark.long
 def test_a_driver_may_flush_subnormal_halves(driver, harness):
-    driver(f"test_{harness}")(env=spy(flush=1) | {"SANKAN_GPU": "vulkan"})
+    check_harness(driver, "vulkan", harness, spy(flush=1))
 
 
 @simulated
@@ -111,6 +110,7 @@ def test_the_tower_can_be_kept_off_the_gpu(sankan, hybrid, mmproj, tmp_path):
 
 
 @simulated
+@pytest.mark.long
 def test_a_token_takes_one_wait_and_a_layer_at_most_ten_dispatches(sankan, make_model):
     def count(n_layers, n_tokens):
         model = make_model(*SMALL.split(), "--layers", n_layers)
@@ -136,6 +136,7 @@ def test_auto_passes_over_a_software_device_in_silence(sankan, small):
 
 
 @simulated
+@pytest.mark.long
 def test_auto_takes_a_card_and_keeps_to_its_largest_allocation(sankan, small, tmp_path):
     card = spy(type=DISCRETE, allocation=24)
     plan = inspect(sankan, "-m", small, env=card)["plan"]

@@ -323,8 +323,9 @@ static void a_prompt_that_goes_on_at_depth(void **state)
           &(sk_kv_type){SK_KV_INT8}, 1);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1) cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(wide_gated_heads_with_partial_rope),
         cmocka_unit_test(four_sequences_in_one_step),

@@ -378,8 +378,9 @@ static void extreme_activations(void **state)
     check(p);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1) cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_kind_at_odd_sizes),
         cmocka_unit_test(any_step_and_thread_count_gives_the_same_bits),

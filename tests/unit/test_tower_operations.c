@@ -333,8 +333,9 @@ static void attention_sinks_leave_the_rest_its_share(void **state)
     check_attention(&in);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1) cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(layer_norms_match),
         cmocka_unit_test(biased_products_match),
