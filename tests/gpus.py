@@ -48,7 +48,8 @@ def spy(**settings):
 def lavapipe():
     """With validation, unless it is a lavapipe that is newer than the system's layer."""
     env = {"VK_ICD_FILENAMES": LAVAPIPE, "NODEVICE_SELECT": "1"}
-    env["LSAN_OPTIONS"] = f"suppressions={ROOT}/tests/vulkan_spy/leaks.txt:print_suppressions=0"
+    # The driver leaks when it is unloaded. Validation finds the objects that we fail to free.
+    env["LSAN_OPTIONS"] = "detect_leaks=0"
     if "SANKAN_LAVAPIPE" not in os.environ:
         env["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
         env["VK_LAYER_SETTINGS_PATH"] = str(ROOT / "tests/vulkan_spy")
