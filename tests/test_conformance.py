@@ -31,7 +31,7 @@ def on_cpu(tier):
 
 
 def on_each_tier(names):
-    long = {("c", "hybrid-f16-identity"), ("c", "hybrid-long")}
+    long = {("c", name) for name in names if name != "hybrid-ptq1"}
     pairs = [(tier, name) for tier in TIERS for name in names]
     marked = [pytest.param(*pair, marks=pytest.mark.long if pair in long else ()) for pair in pairs]
     return pytest.mark.parametrize(("tier", "name"), marked, indirect=["tier"], scope="module")

@@ -21,6 +21,7 @@ SPEED = rb"\[prompt (\d+) tokens(?: \((\d+) cached\))? at [\d.]+/s; reply (\d+).
 class Terminal:
     def __init__(self, arguments, replies):
         environment = {"TERM": "xterm", "SANKAN_SCRIPT": json.dumps(replies)}
+        environment["VK_ICD_FILENAMES"] = os.devnull
         self.pid, self.fd = pty.fork()
         if not self.pid:
             program = BUILD / "tests/scripted_sankan"

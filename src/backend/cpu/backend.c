@@ -157,7 +157,7 @@ static sankan_status reserve(sk_backend *backend, const sk_step_limits *limits, 
 static void copy(sk_backend *backend, void *to, const void *from, size_t size)
 {
     (void)backend;
-    memmove(to, from, size);
+    if (size) memmove(to, from, size);
 }
 
 static sankan_status read_back(sk_backend *backend, void *host, const void *device, size_t size,
