@@ -32,6 +32,8 @@ def run(*command: object) -> str:
 def peak_memory_of(*command: object) -> int:
     """Runs a command, and gives the most bytes that it had resident."""
     words = [str(word) for word in command]
+    if sys.platform == "linux":  # a child's peak starts from ours, which may have held a model
+        Path("/proc/self/clear_refs").write_text("5")
     child = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, child.returncode, usage = os.wait4(child.pid, 0)
     if child.returncode:
