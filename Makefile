@@ -134,7 +134,7 @@ test-threads: $(VENV)/requirements.txt
 	CMAKE_GENERATOR=Ninja cmake -S . -B $(BUILD)-threads --log-level=WARNING $(TEST_OPTIONS) \
 		$(OPTIONS) -DSANKAN_SANITIZE=thread -DSANKAN_PYTHON=OFF -DSANKAN_CUDA=OFF -DSANKAN_VULKAN=OFF
 	cmake --build $(BUILD)-threads -j $(JOBS) --target sankan scripted_server run_requests \
-		$(THREAD_UNITS)
+		scripted_requests $(THREAD_UNITS)
 	for unit in $(THREAD_UNITS); do $(BUILD)-threads/tests/$$unit || exit 1; done
 	SANKAN_BUILD=$(BUILD)-threads $(VENV)/bin/pytest -q $(THREAD_FILES:%=tests/%.py) \
 		-k '$(THREAD_WORDS)'

@@ -80,18 +80,23 @@ bool sv_hold(sv_exchange *x, size_t size)
     return false;
 }
 
-void sv_release(sv_exchange *x)
+void sv_trim_heap(void)
 {
 #ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+void sv_release(sv_exchange *x)
+{
     /* Each thread's arena would keep as much as it has ever needed. So free memory is given back
      * after a large request, and after every hundred or so small ones. */
     enum { PER_REQUEST = 64 << 10, TRIM_ABOVE = 8 << 20 };
     size_t size = x->n_held + PER_REQUEST;
     if (atomic_fetch_add(&x->server->untrimmed_bytes, size) + size > TRIM_ABOVE) {
         x->server->untrimmed_bytes = 0;
-        malloc_trim(0);
+        sv_trim_heap();
     }
-#endif
     x->server->body_bytes -= x->n_held;
 }
 

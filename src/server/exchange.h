@@ -100,6 +100,8 @@ bool sv_hold(sv_exchange *x, size_t size);
 
 /* Ends that, once the JSON has been freed. */
 void sv_release(sv_exchange *x);
+/* Gives free memory back to the system. */
+void sv_trim_heap(void);
 
 /* Appends the error to `out`, in the route's shape. */
 void sv_write_error(sv_exchange *x);

@@ -216,6 +216,9 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 
 sv_server *sv_start(const sv_listener *listener, const sv_options *options, sankan_error *err)
 {
+    /* Where another allocator has taken glibc's place, the first trim sets that up, which threads
+     * must not do at once. */
+    sv_trim_heap();
     sv_server *server = malloc(sizeof *server);
     if (server) {
         *server = (sv_server){.options = *options,
