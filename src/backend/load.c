@@ -13,10 +13,7 @@ typedef struct {
     char *scratch; /* per thread: raw rows, values, scales */
     size_t raw_size, values_size, scales_size;
 
-    atomic_bool stopped; /* whoever sets it writes the three below */
-    bool wider;
-    sankan_status status;
-    sankan_error error;
+    atomic_bool wider;
 } load_job;
 
 static sk_decoded decode(const load_job *job, const void *raw, size_t n, void *values,
@@ -30,10 +27,10 @@ static sk_decoded decode(const load_job *job, const void *raw, size_t n, void *v
     }
 }
 
-static void load_strip(void *context, size_t strip, size_t thread)
+static sankan_status load_strip(void *context, size_t strip, size_t thread, sankan_error *err)
 {
     load_job *job = context;
-    if (atomic_load_explicit(&job->stopped, memory_order_relaxed)) return;
+    if (atomic_load_explicit(&job->wider, memory_order_relaxed)) return SANKAN_OK;
     const sk_tensor *tensor = job->tensor;
     size_t first_row = strip * job->strip_rows;
     size_t n_rows = sk_min(job->strip_rows, tensor->n_rows - first_row);
@@ -43,23 +40,19 @@ static void load_strip(void *context, size_t strip, size_t thread)
     sk_f16 *scales = (sk_f16 *)(raw + job->raw_size + job->values_size);
     if (n_rows < job->strip_rows) memset(values, 0, job->values_size + job->scales_size);
 
-    sankan_error error;
-    sankan_status status = sk_tensor_read(tensor, first_row, n_rows, raw, &error);
-    sk_decoded decoded =
-        status ? SK_DECODED : decode(job, raw, n_rows * tensor->n_cols, values, scales);
+    SK_TRY(sk_tensor_read(tensor, first_row, n_rows, raw, err));
+    sk_decoded decoded = decode(job, raw, n_rows * tensor->n_cols, values, scales);
     if (decoded == SK_DECODED_NOT_FINITE)
-        status = sk_fail(&error, SANKAN_E_FORMAT,
-                         "%s is damaged: %s has scales or weights that are not finite; "
-                         "download it again",
-                         tensor->file ? tensor->file->path : "a matrix", tensor->name);
-    if (!status && decoded == SK_DECODED) {
+        return sk_fail(err, SANKAN_E_FORMAT,
+                       "%s is damaged: %s has scales or weights that are not finite; "
+                       "download it again",
+                       tensor->file ? tensor->file->path : "a matrix", tensor->name);
+    if (decoded == SK_DECODED)
         job->pack(job->context,
                   &(sk_decoded_rows){first_row, job->strip_rows, .codes = values, scales});
-    } else if (!atomic_exchange(&job->stopped, true)) {
-        job->wider = !status;
-        job->status = status;
-        if (status) job->error = error;
-    }
+    else
+        job->wider = true;
+    return SANKAN_OK;
 }
 
 sankan_status sk_load_rows(sk_pool *pool, const sk_tensor *tensor, sk_form form, size_t strip_rows,
@@ -80,8 +73,8 @@ sankan_status sk_load_rows(sk_pool *pool, const sk_tensor *tensor, sk_form form,
     job.scratch =
         aligned_alloc(64, sk_pool_size(pool) * (job.raw_size + job.values_size + job.scales_size));
     if (!job.scratch) return sk_out_of_memory(err);
-    sk_pool_run(pool, sk_div_up(tensor->n_rows, strip_rows), load_strip, &job);
+    sankan_status status = sk_pool_try(pool, sk_div_up(tensor->n_rows, strip_rows), load_strip, &job, err);
     free(job.scratch);
     *wider = job.wider;
-    return job.status ? sk_fail(err, job.status, "%s", job.error.message) : SANKAN_OK;
+    return status;
 }

@@ -13,6 +13,7 @@ target_sources(sankan_core PRIVATE
   random.c
   shared_library.c
   staging.c
+  thread.c
   turns.c
 )
 sankan_link_packages(sankan_core json-c hwloc)

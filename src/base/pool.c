@@ -3,9 +3,7 @@
  * less. A job waits for its tasks, never for its threads: one that is not running is not missed. */
 #include "base/pool.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -14,6 +12,7 @@
 #include "base/cores.h"
 #include "base/memory.h"
 #include "base/numeric.h"
+#include "base/thread.h"
 
 enum {
     MAX_THREADS = 1024,
@@ -146,25 +145,41 @@ void sk_pool_run(sk_pool *pool, size_t n_tasks, sk_task *task, void *context)
     }
 }
 
-/* Workers block all signals, so that the program's handlers run on its own threads. */
-static int start_workers(sk_pool *pool)
+typedef struct {
+    sk_fallible_task *task;
+    void *context;
+
+    atomic_bool failed; /* whoever sets it writes the two below */
+    sankan_status status;
+    sankan_error *err;
+} attempt;
+
+static void try_task(void *context, size_t index, size_t thread)
 {
-    pthread_attr_t attributes;
-    int failure = pthread_attr_init(&attributes);
-    if (failure) return failure;
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    while (!failure && pool->n_started < pool->n_threads) {
+    attempt *a = context;
+    if (atomic_load_explicit(&a->failed, memory_order_relaxed)) return;
+    sankan_error error;
+    sankan_status status = a->task(a->context, index, thread, &error);
+    if (!status || atomic_exchange(&a->failed, true)) return;
+    a->status = sk_fail(a->err, status, "%s", error.message);
+}
+
+sankan_status sk_pool_try(sk_pool *pool, size_t n_tasks, sk_fallible_task *task, void *context,
+                          sankan_error *err)
+{
+    attempt a = {task, context, .err = err};
+    sk_pool_run(pool, n_tasks, try_task, &a);
+    return a.status;
+}
+
+static sankan_status start_workers(sk_pool *pool, sankan_error *err)
+{
+    for (; pool->n_started < pool->n_threads; pool->n_started++) {
         worker *next = &pool->workers[pool->n_started];
         next->pool = pool;
-        failure = pthread_create(&next->thread, &attributes, worker_main, next);
-        pool->n_started += !failure;
+        SK_TRY(sk_thread_start(&next->thread, STACK_SIZE, worker_main, next, err));
     }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    pthread_attr_destroy(&attributes);
-    return failure;
+    return SANKAN_OK;
 }
 
 static size_t pool_bytes(size_t n_threads)
@@ -185,14 +200,12 @@ sankan_status sk_pool_create(sk_pool **pool, size_t n_threads, sankan_error *err
     created->n_started = 1;
     pthread_mutex_init(&created->lock, NULL);
     pthread_cond_init(&created->wake, NULL);
-    int failure = start_workers(created);
-    if (failure) {
+    sankan_status status = start_workers(created, err);
+    if (status)
         sk_pool_destroy(created);
-        return sk_fail(err, SANKAN_E_MEMORY, "cannot start %zu threads (%s); use fewer", n_threads,
-                       strerror(failure));
-    }
-    *pool = created;
-    return SANKAN_OK;
+    else
+        *pool = created;
+    return status;
 }
 
 void sk_pool_destroy(sk_pool *pool)

@@ -19,3 +19,9 @@ size_t sk_pool_size(const sk_pool *pool);
 /* Runs the task for every index below `n_tasks`, on whichever threads are free, and returns when
  * all are done. One caller at a time; tasks may not call it. */
 void sk_pool_run(sk_pool *pool, size_t n_tasks, sk_task *task, void *context);
+
+/* The same for tasks that can fail. It gives the first failure, after which no more start. */
+typedef sankan_status sk_fallible_task(void *context, size_t index, size_t thread,
+                                       sankan_error *err);
+sankan_status sk_pool_try(sk_pool *pool, size_t n_tasks, sk_fallible_task *task, void *context,
+                          sankan_error *err);

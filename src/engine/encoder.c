@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "engine/engine.h"
 #include "engine/request_images.h"
 #include "engine/stream.h"
@@ -76,8 +77,7 @@ static sankan_status start_decoding(sk_encoder *encoder, const sk_buffer *file, 
 {
     sk_buffer_append(&encoder->picture.file, file->data, file->size);
     if (encoder->picture.file.failed) return sk_out_of_memory(err);
-    if (pthread_create(&encoder->decoder, NULL, decode, encoder))
-        return sk_fail(err, SANKAN_E_MEMORY, "cannot start a thread");
+    SK_TRY(sk_thread_start(&encoder->decoder, SK_DEEP_STACK, decode, encoder, err));
     encoder->state = SK_ENCODER_DECODING;
     return SANKAN_OK;
 }

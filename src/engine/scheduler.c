@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "engine/drafter.h"
 #include "engine/reuse.h"
 #include "engine/rows.h"
@@ -281,8 +282,7 @@ sankan_status sk_scheduler_create(sankan_engine *engine, sankan_error *err)
                         .inbox_end = &s->inbox};
     sk_drafter_init(&s->drafter, &engine->drafting, &engine->cache, &s->space);
     sankan_status status = sk_sampler_space_init(&s->space, engine->checkpoint.shape.n_vocab, err);
-    if (!status && pthread_create(&s->thread, NULL, schedule, s))
-        status = sk_fail(err, SANKAN_E_MEMORY, "cannot start a thread");
+    if (!status) status = sk_thread_start(&s->thread, SK_DEEP_STACK, schedule, s, err);
     if (status)
         free_scheduler(s);
     else

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/disk.h"
+#include "base/thread.h"
 #include "engine/store_folder.h"
 
 enum {
@@ -289,8 +290,9 @@ sankan_status sk_store_start(sk_store *store, sk_cache *cache, sk_turns *turns, 
     store->write_buffer = malloc(buffer_size);
     if (!store->read_buffer || !store->write_buffer) return sk_out_of_memory(err);
     SK_TRY(make_room(store, 0, err));
-    store->started = pthread_create(&store->writer, NULL, write_offers, store) == 0;
-    return store->started ? SANKAN_OK : sk_fail(err, SANKAN_E_MEMORY, "cannot start a thread");
+    SK_TRY(sk_thread_start(&store->writer, SK_DEEP_STACK, write_offers, store, err));
+    store->started = true;
+    return SANKAN_OK;
 }
 
 static void finish_writing(sk_store *store)

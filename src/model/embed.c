@@ -1,7 +1,6 @@
 /* A step's inputs, made on the host. The embedding table stays in its file: a step needs only a
  * few of its rows, so it takes no memory on any device. */
 #include <math.h>
-#include <stdatomic.h>
 
 #include "model/internal.h"
 
@@ -11,10 +10,6 @@ typedef struct {
     const sk_model *model;
     const sk_row *rows;
     size_t n_rows;
-
-    atomic_bool failed; /* whoever sets it writes the two below */
-    sankan_status status;
-    sankan_error *err;
 } embed_job;
 
 static sankan_status look_up(const sk_checkpoint *checkpoint, int32_t token, void *raw, float *x,
@@ -48,9 +43,9 @@ static void fill_rope(const sk_hyperparameters *shape, const int32_t position[3]
     }
 }
 
-static void embed_rows(void *context, size_t task, size_t thread)
+static sankan_status embed_rows(void *context, size_t task, size_t thread, sankan_error *err)
 {
-    embed_job *job = context;
+    const embed_job *job = context;
     const sk_checkpoint *checkpoint = job->model->checkpoint;
     const sk_hyperparameters *shape = &checkpoint->shape;
     char *raw = job->model->raw_embeddings +
@@ -61,20 +56,16 @@ static void embed_rows(void *context, size_t task, size_t thread)
         const sk_row *row = &job->rows[i];
         float *x = job->model->inputs + i * shape->width;
         fill_rope(shape, row->position, job->model->rope + i * shape->rope.width);
-        if (row->embedding) {
+        if (row->embedding)
             memcpy(x, row->embedding, shape->width * sizeof *x);
-            continue;
-        }
-        sankan_error error;
-        sankan_status status = look_up(checkpoint, row->token, raw, x, &error);
-        if (status && !atomic_exchange(&job->failed, true))
-            job->status = sk_fail(job->err, status, "%s", error.message);
+        else
+            SK_TRY(look_up(checkpoint, row->token, raw, x, err));
     }
+    return SANKAN_OK;
 }
 
 sankan_status sk_model_embed(sk_model *model, const sk_row *rows, size_t n_rows, sankan_error *err)
 {
-    embed_job job = {.model = model, .rows = rows, .n_rows = n_rows, .err = err};
-    sk_pool_run(model->pool, sk_div_up(n_rows, ROWS_PER_TASK), embed_rows, &job);
-    return job.status;
+    return sk_pool_try(model->pool, sk_div_up(n_rows, ROWS_PER_TASK), embed_rows,
+                       &(embed_job){model, rows, n_rows}, err);
 }
