@@ -64,26 +64,14 @@ static void publish_plan(sankan_engine *engine, const char *kv_type, size_t n_st
     };
 }
 
-/* Drafting that nobody asked for gives way when memory is short: first the head, then lookup. */
-static sankan_status create_model(sankan_engine *engine, sk_model_options options,
-                                  sankan_error *err)
+static void give_up_what_did_not_fit(sk_draft_settings *drafting, const sk_model_plan *plan)
 {
-    sk_draft_settings *drafting = &engine->drafting;
-    for (;;) {
-        options.n_draft_rows = drafting->on ? SK_MAX_DRAFTS : 0;
-        options.draft_block = drafting->head;
-        sankan_status status = sk_model_create(&engine->model, &engine->checkpoint, &options, err);
-        bool is_short = status ? status == SANKAN_E_MEMORY
-                               : !sk_model_fits(engine->model) ||
-                                     sk_model_get_plan(engine->model)->split_by_drafting;
-        if (!is_short || !drafting->on || !drafting->chosen) return status;
-        sk_model_destroy(engine->model);
-        engine->model = NULL;
-        drafting->on = drafting->head != NULL;
-        drafting->head = NULL;
-        sk_error_set(&drafting->notice, "there is no memory to spare for %s",
-                     drafting->on ? "the draft head" : "drafting");
-    }
+    bool on = plan->n_verified_rows > 0;
+    if (on == drafting->on && plan->has_draft_head == (drafting->head != NULL)) return;
+    drafting->on = on;
+    drafting->head = NULL;
+    sk_error_set(&drafting->notice, "there is no memory to spare for %s",
+                 on ? "the draft head" : "drafting");
 }
 
 static sankan_status make_plan(sankan_engine *engine, const sankan_engine_options *options,
@@ -117,8 +105,12 @@ static sankan_status make_plan(sankan_engine *engine, const sankan_engine_option
                           : SK_CHOOSE_SPILL_SIZE,
         .n_rows = options->n_rows,
         .n_outputs = sk_max(options->n_outputs, n_streams),
+        .n_draft_rows = engine->drafting.on ? SK_MAX_DRAFTS : 0,
+        .draft_block = engine->drafting.head,
+        .drafting_gives_way = engine->drafting.chosen,
     };
-    SK_TRY(create_model(engine, chosen, err));
+    SK_TRY(sk_model_create(&engine->model, &engine->checkpoint, &chosen, err));
+    give_up_what_did_not_fit(&engine->drafting, sk_model_get_plan(engine->model));
     publish_plan(engine, KV_TYPES[rank].names[0], n_streams);
     if (!options->cache_dir) return SANKAN_OK;
     return sk_store_create(&engine->store, options->cache_dir, options->cache_dir_size, err);

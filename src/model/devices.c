@@ -94,7 +94,6 @@ static bool try_family(sk_model *model, const family *f, const sk_model_options 
     if (!status) return true;
 
     if (!why->message[0]) *why = error;
-    if (status != SANKAN_E_MEMORY) model->plan.split_by_drafting = false;
     if (model->gpu) model->gpu->destroy(model->gpu);
     model->gpu = NULL;
     return false;

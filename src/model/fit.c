@@ -30,6 +30,7 @@ static void set_limits(sk_model *model, const sk_model_options *options, size_t 
     plan->n_verified_rows = options->n_draft_rows ? plan->n_outputs : 0;
     plan->n_layers = shape->n_layers;
     model->head.source = options->draft_block;
+    plan->has_draft_head = options->draft_block != NULL;
 
     size_t mixer_width =
         sk_max(shape->n_heads * shape->head_width, shape->n_delta_value_heads * SK_DELTA_HEAD);
@@ -133,15 +134,6 @@ static size_t most_gpu_layers(fitter *f, size_t n_positions)
     return n;
 }
 
-static bool is_whole_without_drafting(fitter f, size_t n_positions)
-{
-    sk_model_options plain = *f.options;
-    plain.n_draft_rows = 0;
-    plain.draft_block = NULL;
-    f.options = &plain;
-    return most_gpu_layers(&f, n_positions) == f.model->checkpoint->shape.n_layers;
-}
-
 /* A third of what the least context leaves, so that most is still there for a longer one. */
 static size_t choose_spill_size(fitter *f, size_t n_gpu_layers, size_t least_context)
 {
@@ -172,6 +164,54 @@ static void explain_shortage(fitter *f, size_t n_gpu_layers, size_t n_positions)
     try_plan(f, n_gpu_layers, n_positions);
 }
 
+static size_t most_context(const fitter *f)
+{
+    size_t asked = f->options->n_positions;
+    return asked ? asked : sk_min(f->model->checkpoint->shape.max_context, MAX_POSITIONS);
+}
+
+static size_t choose_gpu_layers(fitter *f)
+{
+    size_t most = most_context(f);
+    return most_gpu_layers(f, f->options->n_positions ? most : sk_min(most, LEAST_GPU_CONTEXT));
+}
+
+static sankan_status fit_as_asked(fitter *f, sankan_error *err)
+{
+    sk_model *model = f->model;
+    model->shortage.message[0] = '\0';
+    model->plan.spill_size = 0;
+    size_t n_gpu_layers = choose_gpu_layers(f), asked = f->options->n_positions;
+    size_t allowed = n_gpu_layers ? most_gpu_positions(model) : MAX_POSITIONS;
+    if (asked > allowed)
+        return sk_fail(
+            err, SANKAN_E_MEMORY,
+            "the GPU's driver allows a context of at most %zu tokens; lower -c, or use a "
+            "smaller --kv-dtype",
+            allowed);
+    size_t most = sk_min(most_context(f), allowed);
+    size_t least = asked ? asked : sk_min(most, LEAST_CPU_CONTEXT);
+    model->plan.spill_size = f->options->spill_size == SK_CHOOSE_SPILL_SIZE
+                                 ? choose_spill_size(f, n_gpu_layers, least)
+                                 : f->options->spill_size;
+    size_t n_positions = longest_context(f, n_gpu_layers, least, most);
+    try_plan(f, n_gpu_layers, n_positions);
+    if (!fits(f)) explain_shortage(f, n_gpu_layers, n_positions);
+    return SANKAN_OK;
+}
+
+/* Drafting may take layers of a split model off the GPU, as it gains most on the CPU. It may not
+ * split a model that would be whole there, or leave the GPU with nothing. */
+static size_t least_gpu_layers(fitter f)
+{
+    sk_model_options plain = *f.options;
+    plain.n_draft_rows = 0;
+    plain.draft_block = NULL;
+    f.options = &plain;
+    size_t n = choose_gpu_layers(&f);
+    return n == f.model->checkpoint->shape.n_layers ? n : sk_min(n, 1);
+}
+
 static sankan_status check_limit(size_t value, size_t limit, const char *what, sankan_error *err)
 {
     if (value <= limit) return SANKAN_OK;
@@ -184,31 +224,14 @@ sankan_status sk_model_fit(sk_model *model, const sk_model_options *options, san
     SK_TRY(check_limit(sk_max(options->n_rows, options->n_outputs), MAX_ROWS, "rows a step", err));
     SK_TRY(check_limit(options->n_slots, MAX_SLOTS, "sequences", err));
 
-    model->shortage.message[0] = '\0';
-    model->plan.spill_size = 0;
-    fitter f = {model, options, .cpu_room = model->cpu->free_memory(model->cpu),
+    sk_model_options tried = *options;
+    fitter f = {model, &tried, .cpu_room = model->cpu->free_memory(model->cpu),
                 .gpu_room = model->gpu ? model->gpu->free_memory(model->gpu) : 0};
-    size_t asked = options->n_positions;
-    size_t most = asked ? asked : sk_min(model->checkpoint->shape.max_context, MAX_POSITIONS);
-    size_t least_on_gpu = asked ? asked : sk_min(most, LEAST_GPU_CONTEXT);
-    size_t n_gpu_layers = most_gpu_layers(&f, least_on_gpu);
-    if (model->gpu) /* a later plan for the CPU alone keeps this */
-        model->plan.split_by_drafting = n_gpu_layers < model->checkpoint->shape.n_layers &&
-                                        is_whole_without_drafting(f, least_on_gpu);
-    size_t allowed = n_gpu_layers ? most_gpu_positions(model) : MAX_POSITIONS;
-    if (asked > allowed)
-        return sk_fail(
-            err, SANKAN_E_MEMORY,
-            "the GPU's driver allows a context of at most %zu tokens; lower -c, or use a "
-            "smaller --kv-dtype",
-            allowed);
-    most = sk_min(most, allowed);
-    size_t least = asked ? asked : sk_min(most, LEAST_CPU_CONTEXT);
-    model->plan.spill_size = options->spill_size == SK_CHOOSE_SPILL_SIZE
-                                 ? choose_spill_size(&f, n_gpu_layers, least)
-                                 : options->spill_size;
-    size_t n_positions = longest_context(&f, n_gpu_layers, least, most);
-    try_plan(&f, n_gpu_layers, n_positions);
-    if (!fits(&f)) explain_shortage(&f, n_gpu_layers, n_positions);
-    return SANKAN_OK;
+    for (size_t n_least = least_gpu_layers(f);;) {
+        SK_TRY(fit_as_asked(&f, err));
+        bool is_short = model->shortage.message[0] || model->plan.n_gpu_layers < n_least;
+        if (!is_short || !tried.drafting_gives_way || !tried.n_draft_rows) return SANKAN_OK;
+        if (!tried.draft_block) tried.n_draft_rows = 0;
+        tried.draft_block = NULL;
+    }
 }

@@ -72,11 +72,6 @@ void sk_model_destroy(sk_model *model)
     free(model);
 }
 
-bool sk_model_fits(const sk_model *model)
-{
-    return !model->shortage.message[0];
-}
-
 const sk_model_plan *sk_model_get_plan(const sk_model *model)
 {
     return &model->plan;

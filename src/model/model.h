@@ -24,6 +24,7 @@ typedef struct {
     size_t spill_size;
     size_t n_draft_rows;               /* with logits, beyond n_outputs, as far as n_rows allows */
     const sk_draft_block *draft_block; /* borrowed; or NULL */
+    bool drafting_gives_way;           /* when memory is short: first the block, then the rows */
 } sk_model_options;
 
 /* What was chosen. */
@@ -38,8 +39,8 @@ typedef struct {
     size_t weights_size, cache_size, work_size;
     size_t position_size, page_size, slot_size;
     size_t spill_size;
-    size_t n_verified_rows; /* the most in a step of SK_PASS_VERIFY */
-    bool split_by_drafting; /* without it, every layer would be on the GPU */
+    size_t n_verified_rows; /* the most in a step of SK_PASS_VERIFY; 0 without drafting */
+    bool has_draft_head;
 } sk_model_plan;
 
 typedef struct sk_model sk_model;
@@ -52,8 +53,6 @@ sankan_status sk_model_create(sk_model **model, const sk_checkpoint *checkpoint,
                               const sk_model_options *options, sankan_error *err);
 void sk_model_destroy(sk_model *model);
 const sk_model_plan *sk_model_get_plan(const sk_model *model);
-
-bool sk_model_fits(const sk_model *model);
 
 /* Fails at once when the plan does not fit in memory. `progress`, if given, hears the share done
  * and returns false to cancel. */
