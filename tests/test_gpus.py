@@ -149,7 +149,7 @@ def test_the_tower_matches_transformers(driver, tmp_path, kind, packing, limit):
 @pytest.mark.long
 @pytest.mark.skipif(bool(REAL) or sys.platform != "linux", reason="needs lavapipe")
 def test_a_tower_that_the_gpu_gets_wrong_runs_on_the_cpu(driver, tmp_path):
-    """The third device is that of the tower's check, after the model's and the start-up check's."""
-    device, error = encode(driver, tmp_path, "vulkan", "BF16", spy(idle_device=3))
+    """The tower's check has the fourth device, after the model, its check and the tower."""
+    device, error = encode(driver, tmp_path, "vulkan", "BF16", spy(idle_device=4))
     assert device.startswith("CPU")
     assert error < 1e-3

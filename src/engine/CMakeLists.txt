@@ -18,6 +18,7 @@ target_sources(sankan_core PRIVATE
   pick.c
   request.c
   request_images.c
+  request_prompt.c
   reuse.c
   rows.c
   sampler.c

@@ -159,6 +159,12 @@ static bool report_share(void *context, double share)
     return !report->progress || report->progress(report->context, NULL, done, report->total);
 }
 
+sankan_status sk_engine_check_loaded(const sankan_engine *engine, sankan_error *err)
+{
+    if (engine->state == SK_ENGINE_LOADED) return SANKAN_OK;
+    return sk_fail(err, SANKAN_E_ARGUMENT, "the engine has not been loaded");
+}
+
 sankan_status sk_engine_identify(sankan_engine *engine, uint64_t *identity, sankan_error *err)
 {
     pthread_mutex_lock(&engine->identity_lock);

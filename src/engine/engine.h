@@ -34,5 +34,8 @@ struct sankan_engine {
     uint64_t identity;
 };
 
+/* During a turn. */
+sankan_status sk_engine_check_loaded(const sankan_engine *engine, sankan_error *err);
+
 /* sk_model_identify, worked out on first use. */
 sankan_status sk_engine_identify(sankan_engine *engine, uint64_t *identity, sankan_error *err);

@@ -10,7 +10,7 @@ enum {
     WARM_UP_STEPS = 4,
 };
 
-#define POLL_SECONDS 0.005
+static const double POLL_SECONDS = 0.005;
 
 static sankan_status cancelled(sankan_error *err)
 {
@@ -39,8 +39,7 @@ static void release_device(sankan_engine *engine)
 static sankan_status check_room(const sankan_engine *engine, size_t n_sequences, size_t length,
                                 sankan_error *err)
 {
-    if (engine->state != SK_ENGINE_LOADED)
-        return sk_fail(err, SANKAN_E_ARGUMENT, "the engine has not been loaded");
+    SK_TRY(sk_engine_check_loaded(engine, err));
     const sk_model_plan *plan = sk_model_get_plan(engine->model);
     if (length > plan->n_positions)
         return sk_fail(err, SANKAN_E_FULL,
@@ -72,7 +71,7 @@ static sankan_status evaluate_chunk(sankan_engine *engine, const sankan_evaluati
     for (size_t i = 0; go_on && i < n_outputs; i++) {
         size_t row = first + i - e->first_output;
         float *logits = e->logits ? e->logits + row * step->n_vocab : step->logits;
-        SK_TRY(sk_step_read_logits_into(step, i, logits, err));
+        SK_TRY(sk_step_read_logits(step, i, logits, err));
         go_on = !e->sink || e->sink(e->context, first + i, logits);
     }
     if (go_on && e->progress) go_on = e->progress(e->context, NULL, sequence->length, e->n_tokens);
@@ -148,7 +147,7 @@ static sankan_status fill_to_depth(trial_run *run, sankan_error *err)
             sk_model_copy_page(run->engine->model, sequence->pages[page], first->pages[0]);
     }
     /* A read waits for a device's copies, which must not be timed. */
-    return sk_step_read_logits(&run->engine->step, 0, err);
+    return sk_step_read_logits(&run->engine->step, 0, run->engine->step.logits, err);
 }
 
 static sankan_status run_once(trial_run *run, size_t n_steps, sankan_error *err)

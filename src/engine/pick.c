@@ -15,7 +15,7 @@ sankan_status sk_job_pick(const sk_job *job, sk_step *step, sk_sampler_space *sp
                                   matcher ? allowed : NULL);
     if (*token != SK_NO_TOKEN) return SANKAN_OK;
 
-    SK_TRY(sk_step_read_logits(step, job->output, err));
+    SK_TRY(sk_step_read_logits(step, job->output, step->logits, err));
     *token = sk_sample_logits(&job->sampler, space, job->tokens, job->n_tokens, step->logits,
                               matcher ? sk_matcher_mask(matcher) : NULL);
     if (*token != SK_NO_TOKEN) return SANKAN_OK;

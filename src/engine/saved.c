@@ -4,16 +4,10 @@
 #include "base/disk.h"
 #include "engine/scheduler.h"
 
-static sankan_status check_loaded(const sankan_engine *engine, sankan_error *err)
-{
-    if (engine->state == SK_ENGINE_LOADED) return SANKAN_OK;
-    return sk_fail(err, SANKAN_E_ARGUMENT, "the engine has not been loaded");
-}
-
 sankan_status sankan_cache_erase(sankan_engine *engine, size_t *n_tokens, sankan_error *err)
 {
     sk_turn_begin(&engine->turns);
-    sankan_status status = check_loaded(engine, err);
+    sankan_status status = sk_engine_check_loaded(engine, err);
     if (!status) {
         *n_tokens = sk_cache_erase(&engine->cache);
         sk_scheduler_publish(engine->scheduler);
@@ -33,7 +27,7 @@ typedef struct {
 static sankan_status begin_transfer(transfer *t, sankan_error *err)
 {
     sk_turn_begin(&t->engine->turns);
-    sankan_status status = check_loaded(t->engine, err);
+    sankan_status status = sk_engine_check_loaded(t->engine, err);
     sk_turn_end(&t->engine->turns);
     if (status) return status;
     SK_TRY(sk_engine_identify(t->engine, &t->trail.identity, err));

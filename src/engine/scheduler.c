@@ -108,7 +108,7 @@ static sankan_status pick(sk_scheduler *s, sk_job *job, sk_logprobs *picked, san
     sk_step *step = &s->engine->step;
     SK_TRY(sk_job_pick(job, step, &s->space, &picked->chosen.token, err));
     if (!job->logprobs) return SANKAN_OK;
-    SK_TRY(sk_step_read_logits(step, job->output, err));
+    SK_TRY(sk_step_read_logits(step, job->output, step->logits, err));
     *picked =
         sk_logprobs_of(step->logits, step->n_vocab, picked->chosen.token, job->n_top_logprobs);
     return SANKAN_OK;

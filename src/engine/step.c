@@ -112,12 +112,7 @@ sankan_status sk_step_get_candidates(const sk_step *step, size_t output,
     return SANKAN_OK;
 }
 
-sankan_status sk_step_read_logits(sk_step *step, size_t output, sankan_error *err)
-{
-    return sk_step_read_logits_into(step, output, step->logits, err);
-}
-
-sankan_status sk_step_read_logits_into(const sk_step *step, size_t output, float *logits,
+sankan_status sk_step_read_logits(const sk_step *step, size_t output, float *logits,
                                        sankan_error *err)
 {
     SK_TRY(sk_model_read_logits(step->cache->model, output, 1, logits, err));

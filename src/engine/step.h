@@ -12,7 +12,7 @@ typedef struct {
     int32_t *output_rows;
     size_t *n_kept;
     sk_candidate *candidates; /* after a run: batch.n_candidates for each output */
-    float *logits;            /* one output's */
+    float *logits;            /* room for one output's */
     size_t n_vocab;
 } sk_step;
 
@@ -40,9 +40,8 @@ sankan_status sk_step_run(sk_step *step, size_t n_candidates, sankan_error *err)
  * to the rows that they keep. The step's logits are lost. */
 sankan_status sk_step_commit(sk_step *step, sankan_error *err);
 
-/* These two fail when the output is not finite. The second fills step->logits. */
+/* These two fail when the output is not finite. */
 sankan_status sk_step_get_candidates(const sk_step *step, size_t output,
                                      const sk_candidate **candidates, sankan_error *err);
-sankan_status sk_step_read_logits(sk_step *step, size_t output, sankan_error *err);
-sankan_status sk_step_read_logits_into(const sk_step *step, size_t output, float *logits,
+sankan_status sk_step_read_logits(const sk_step *step, size_t output, float *logits,
                                        sankan_error *err);

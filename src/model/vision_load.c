@@ -187,6 +187,8 @@ static sankan_status open_device(sk_vision *vision, bool on_gpu, sankan_error *e
                        "not enough memory for images: the vision tower needs %.2f GB, and %.2f GB "
                        "is free; close other programs, or use a shorter context (-c)",
                        (double)need * 1e-9, (double)room * 1e-9);
+    if (on_gpu && vision->place == SK_VISION_ANYWHERE && !sk_vision_trusts_gpu(vision))
+        return sk_fail(err, SANKAN_E_DEVICE, "the GPU's results differ from the CPU's");
     SK_TRY(backend->reserve(backend, &plan.limits, err));
     for (size_t i = 0; i < SK_COUNT(plan.buffers); i++) {
         void *device;
@@ -200,8 +202,7 @@ static sankan_status begin_loading(sk_vision *vision, sankan_error *err)
 {
     if (vision->place != SK_VISION_ANYWHERE) {
         SK_TRY(open_device(vision, vision->place == SK_VISION_ON_GPU, err));
-    } else if (!vision->model->gpu || !sk_vision_trusts_gpu(vision) ||
-               open_device(vision, true, NULL)) {
+    } else if (!vision->model->gpu || open_device(vision, true, NULL)) {
         sk_vision_unload(vision);
         SK_TRY(open_device(vision, false, err));
     }

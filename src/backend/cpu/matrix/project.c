@@ -11,7 +11,6 @@ enum {
     OUTPUTS_AHEAD = 8,              /* tokens whose outputs are fetched before they are written */
     INPUT_PREFETCH_SIZE = 24 << 10, /* of a token, which another core may have written */
     TILE_CELLS_SIZE = 256 << 10,    /* these stay in the second cache while the bundles pass */
-
 };
 
 /* The grid of activations that are on none. It keeps encoders from dividing by zero. */
@@ -190,7 +189,6 @@ static void project_task(void *context, size_t index, size_t thread)
 
     workspace *work = (workspace *)((char *)projector->scratch + thread * j->workspace_size);
     if (work->serial != projector->serial || work->first_token != first_token) {
-
         work->serial = projector->serial;
         work->first_token = first_token;
         work->n_tokens = sk_min(j->run_tokens, j->n_tokens - first_token);
