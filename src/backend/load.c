@@ -73,7 +73,8 @@ sankan_status sk_load_rows(sk_pool *pool, const sk_tensor *tensor, sk_form form,
     job.scratch =
         aligned_alloc(64, sk_pool_size(pool) * (job.raw_size + job.values_size + job.scales_size));
     if (!job.scratch) return sk_out_of_memory(err);
-    sankan_status status = sk_pool_try(pool, sk_div_up(tensor->n_rows, strip_rows), load_strip, &job, err);
+    sankan_status status =
+        sk_pool_try(pool, sk_div_up(tensor->n_rows, strip_rows), load_strip, &job, err);
     free(job.scratch);
     *wider = job.wider;
     return status;

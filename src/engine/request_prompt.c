@@ -40,8 +40,8 @@ static sankan_status build_chat(sankan_model *model, const sankan_request *reque
 }
 
 sankan_status sk_request_prompt(sankan_model *model, const sankan_request *request,
-                                  sk_prompt *prompt, json_object **messages, json_object **tools,
-                                  sankan_error *err)
+                                sk_prompt *prompt, json_object **messages, json_object **tools,
+                                sankan_error *err)
 {
     *prompt = (sk_prompt){.start = SK_START_RAW, .effort = SK_EFFORT_OFF};
     if (!!request->messages + !!request->text + !!request->tokens != 1)

@@ -113,7 +113,7 @@ sankan_status sk_step_get_candidates(const sk_step *step, size_t output,
 }
 
 sankan_status sk_step_read_logits(const sk_step *step, size_t output, float *logits,
-                                       sankan_error *err)
+                                  sankan_error *err)
 {
     SK_TRY(sk_model_read_logits(step->cache->model, output, 1, logits, err));
     unsigned any = 0; /* no early exit, so that the loop is vectorised */

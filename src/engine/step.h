@@ -44,4 +44,4 @@ sankan_status sk_step_commit(sk_step *step, sankan_error *err);
 sankan_status sk_step_get_candidates(const sk_step *step, size_t output,
                                      const sk_candidate **candidates, sankan_error *err);
 sankan_status sk_step_read_logits(const sk_step *step, size_t output, float *logits,
-                                       sankan_error *err);
+                                  sankan_error *err);

@@ -224,14 +224,14 @@ sankan_status sk_model_fit(sk_model *model, const sk_model_options *options, san
     SK_TRY(check_limit(sk_max(options->n_rows, options->n_outputs), MAX_ROWS, "rows a step", err));
     SK_TRY(check_limit(options->n_slots, MAX_SLOTS, "sequences", err));
 
-    sk_model_options tried = *options;
-    fitter f = {model, &tried, .cpu_room = model->cpu->free_memory(model->cpu),
+    sk_model_options granted = *options;
+    fitter f = {model, &granted, .cpu_room = model->cpu->free_memory(model->cpu),
                 .gpu_room = model->gpu ? model->gpu->free_memory(model->gpu) : 0};
     for (size_t n_least = least_gpu_layers(f);;) {
         SK_TRY(fit_as_asked(&f, err));
         bool is_short = model->shortage.message[0] || model->plan.n_gpu_layers < n_least;
-        if (!is_short || !tried.drafting_gives_way || !tried.n_draft_rows) return SANKAN_OK;
-        if (!tried.draft_block) tried.n_draft_rows = 0;
-        tried.draft_block = NULL;
+        if (!is_short || !granted.drafting_gives_way || !granted.n_draft_rows) return SANKAN_OK;
+        if (!granted.draft_block) granted.n_draft_rows = 0;
+        granted.draft_block = NULL;
     }
 }
