@@ -1,7 +1,7 @@
 /* Prompt lookup: when the latest tokens repeat earlier text, guess that the rest of it follows. */
 #pragma once
 
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 typedef struct sk_lookup sk_lookup;
 

@@ -7,7 +7,7 @@
 #include "engine/sight.h"
 #include "formats/checkpoint.h"
 #include "text/grammar/token_index.h"
-#include "text/prompt.h"
+#include "text/prompt/prompt.h"
 
 struct sankan_model {
     atomic_size_t n_owners;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "engine/image_rows.h"
-#include "text/prompt.h"
+#include "text/prompt/prompt.h"
 
 /* Reads the images' headers, and repeats each one's pad in the prompt for all its rows. `images`
  * starts as {0}; free it also after a failure. */

@@ -5,7 +5,7 @@
 
 #include "formats/mmproj.h"
 #include "model/vision.h"
-#include "text/prompt.h"
+#include "text/prompt/prompt.h"
 
 /* The model's own least, and what its makers find enough for photos and screenshots. */
 enum { DEFAULT_MIN_TOKENS = 64, DEFAULT_MAX_TOKENS = 1024 };

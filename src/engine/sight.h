@@ -6,7 +6,7 @@
 
 #include "formats/image/image.h"
 #include "formats/tower.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 enum { SK_N_REMEMBERED_IMAGES = 4096 };
 

@@ -8,7 +8,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/numeric.h"
-#include "text/reply.h"
+#include "text/reply/reply.h"
 
 struct sankan_stream {
     atomic_int n_owners;

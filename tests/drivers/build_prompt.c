@@ -1,7 +1,7 @@
 /* {"template", "messages", "tools", "kwargs", "effort", "add_bos"} to the prompt and the traits. */
 #include "chat_vocabulary.h"
 #include "json_lines.h"
-#include "text/prompt.h"
+#include "text/prompt/prompt.h"
 
 static void describe_traits(json_object *answer, const sk_chat_traits *traits)
 {

@@ -2,7 +2,7 @@
  * The pieces are further tokens, in hexadecimal. An event is [tokens fed, kind, call, text]. */
 #include "chat_vocabulary.h"
 #include "json_lines.h"
-#include "text/reply.h"
+#include "text/reply/reply.h"
 
 typedef struct {
     json_object *events;

@@ -4,7 +4,7 @@
 
 #include "drivers/chat_vocabulary.h"
 #include "fuzz.h"
-#include "text/reply.h"
+#include "text/reply/reply.h"
 
 static sk_tokenizer *tokenizer;
 static json_object *tools;

@@ -8,7 +8,7 @@
 
 #include "base/json.h"
 #include "drivers/chat_vocabulary.h"
-#include "text/prompt.h"
+#include "text/prompt/prompt.h"
 
 enum { N_THREADS = 4, N_ROUNDS = 500 };
 

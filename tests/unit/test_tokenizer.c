@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/numeric.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 #include <cmocka.h>
 

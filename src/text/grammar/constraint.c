@@ -5,8 +5,8 @@
 #include "text/grammar/characters.h"
 #include "text/grammar/gbnf.h"
 #include "text/grammar/schema.h"
-#include "text/reply_calls.h"
-#include "text/reply_types.h"
+#include "text/reply/calls.h"
+#include "text/reply/types.h"
 
 static bool is_strict(const json_object *function)
 {

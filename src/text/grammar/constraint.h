@@ -2,7 +2,7 @@
 #pragma once
 
 #include "text/grammar/matcher.h"
-#include "text/prompt.h"
+#include "text/prompt/prompt.h"
 
 enum { SK_MAX_CONSTRAINT_SIZE = 1 << 20 }; /* bytes of a schema or a grammar */
 

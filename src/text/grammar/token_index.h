@@ -4,7 +4,7 @@
  * string these are allowed or not by their length alone, so their masks are made beforehand. */
 #pragma once
 
-#include "text/reply_output.h"
+#include "text/reply/output.h"
 
 enum {
     SK_MAX_PLAIN_LENGTH = 24, /* characters */

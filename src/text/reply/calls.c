@@ -1,4 +1,4 @@
-#include "text/reply_calls.h"
+#include "text/reply/calls.h"
 
 #include "base/json.h"
 #include "base/numeric.h"

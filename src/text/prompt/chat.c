@@ -1,6 +1,6 @@
 /* Compiles a model's template and learns what it supports, by rendering small conversations whose
  * texts are markers. A probe that the template refuses just finds nothing. */
-#include "text/prompt_chat.h"
+#include "text/prompt/chat.h"
 
 #include <stdlib.h>
 #include <string.h>

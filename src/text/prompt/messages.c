@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 #include "base/numeric.h"
-#include "text/prompt_chat.h"
+#include "text/prompt/chat.h"
 
 typedef struct {
     const sk_chat *chat;

@@ -1,10 +1,10 @@
-#include "text/reply_types.h"
+#include "text/reply/types.h"
 
 #include <strings.h>
 
 #include "base/json.h"
 #include "base/numeric.h"
-#include "text/reply_output.h"
+#include "text/reply/output.h"
 
 /* References may form cycles, or multiply. Past these limits a schema allows anything. */
 enum { MAX_SCHEMA_DEPTH = 32, MAX_SCHEMA_VISITS = 4096 };

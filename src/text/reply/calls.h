@@ -1,8 +1,8 @@
-/* Finds tool calls among the bytes of a reply: their openings in reply_calls.c, then either
- * syntax in reply_call_tags.c or reply_call_json.c. */
+/* Finds tool calls among the bytes of a reply: their openings in calls.c, then either
+ * syntax in call_tags.c or call_json.c. */
 #pragma once
 
-#include "text/reply_output.h"
+#include "text/reply/output.h"
 
 enum { SK_MAX_CALL_NAME = 256 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 typedef struct sk_bpe sk_bpe;
 

@@ -1,4 +1,4 @@
-#include "text/tokenizer_normalize.h"
+#include "text/tokenizer/normalize.h"
 
 #include <utf8proc.h>
 

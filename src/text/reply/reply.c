@@ -1,10 +1,10 @@
 /* Turns tokens into valid UTF-8 and tags, and tells the reasoning from the answer. */
-#include "text/reply.h"
+#include "text/reply/reply.h"
 
 #include <stdlib.h>
 
 #include "base/utf8.h"
-#include "text/reply_calls.h"
+#include "text/reply/calls.h"
 
 struct sk_reply {
     const sk_tokenizer *tokenizer;

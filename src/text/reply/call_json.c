@@ -1,6 +1,6 @@
 /* {"name": NAME, "arguments": {...}}. The arguments are passed on as the model wrote them, so this
  * only follows strings and brackets to see where each member ends. */
-#include "text/reply_calls.h"
+#include "text/reply/calls.h"
 
 #include "base/json.h"
 

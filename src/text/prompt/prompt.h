@@ -3,8 +3,8 @@
 
 #include <json.h>
 
-#include "text/reply.h"
-#include "text/tokenizer.h"
+#include "text/reply/reply.h"
+#include "text/tokenizer/tokenizer.h"
 
 typedef enum {
     SK_EFFORT_DEFAULT, /* nothing was asked for */

@@ -1,5 +1,5 @@
 /* Cuts out the special tokens, normalises and splits the text between, and merges each piece. */
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 #include <stdlib.h>
 
@@ -7,8 +7,8 @@
 #include <pcre2.h>
 
 #include "base/numeric.h"
-#include "text/tokenizer_bpe.h"
-#include "text/tokenizer_normalize.h"
+#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/normalize.h"
 
 enum { MAX_SPECIAL_SIZE = 1024 };
 

@@ -4,7 +4,7 @@
 
 #include <json.h>
 
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 enum { SK_MAX_STOPS = 64, SK_MAX_STOP_SIZE = 1024 };
 

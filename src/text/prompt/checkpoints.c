@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "text/prompt_chat.h"
+#include "text/prompt/chat.h"
 
 /* How many bytes before the first turn's end the last text from the client begins. */
 static size_t measure_last_data(const sk_chat *chat, const sk_rendering *rendering)

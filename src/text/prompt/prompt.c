@@ -1,4 +1,4 @@
-#include "text/prompt.h"
+#include "text/prompt/prompt.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 #include "base/numeric.h"
-#include "text/prompt_chat.h"
+#include "text/prompt/chat.h"
 
 /* Follows a prefill through the template, which would otherwise trim it and close its turn. */
 static const char PREFILL_END[] = "@end-of-prefill@";

@@ -1,9 +1,9 @@
 /* <function=NAME> <parameter=KEY> VALUE </parameter> ... </function>. It is not XML: nothing is
  * escaped, so a value ends only at closing tags that are followed by what must follow them. */
-#include "text/reply_calls.h"
+#include "text/reply/calls.h"
 
 #include "base/numeric.h"
-#include "text/reply_types.h"
+#include "text/reply/types.h"
 
 static const char PARAMETER[] = SK_PARAMETER_START, PARAMETER_END[] = SK_PARAMETER_END;
 static const char FUNCTION_END[] = SK_FUNCTION_END, CALL_END[] = {SK_TAG_CALL_END, '\0'};

@@ -1,10 +1,10 @@
-#include "text/reply_output.h"
+#include "text/reply/output.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>
 
 #include "base/numeric.h"
-#include "text/reply_types.h"
+#include "text/reply/types.h"
 
 const char *const sk_tag_spellings[SK_N_TAGS] = {"<think>", "</think>", "<tool_call>",
                                                  "</tool_call>"};

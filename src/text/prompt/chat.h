@@ -2,7 +2,7 @@
 #pragma once
 
 #include "text/jinja/jinja.h"
-#include "text/prompt.h"
+#include "text/prompt/prompt.h"
 
 enum { SK_MAX_OPENING = 8 };
 
@@ -40,7 +40,7 @@ sankan_status sk_chat_render(const sk_chat *chat, json_object *variables, sk_ren
 sankan_status sk_chat_encode(const sk_chat *chat, const sk_rendering *rendering, size_t start,
                              sk_token_list *tokens, sankan_error *err);
 
-/* prompt_content.c */
+/* content.c */
 
 /* The content of the message in hand. Starts with only the first two set. */
 typedef struct {
@@ -61,7 +61,7 @@ void sk_content_free(sk_content *content);
 /* The images in normalized messages, for sk_prompt. */
 json_object *sk_list_images(const json_object *messages, bool *failed);
 
-/* prompt_messages.c */
+/* messages.c */
 
 /* The messages in the form that templates accept: every content without images, and an
  * assistant's reasoning_content, is a string. `add_query` puts an empty user message before the
@@ -72,7 +72,7 @@ sankan_status sk_normalize_messages(json_object **normal, const sk_chat *chat,
 
 bool sk_has_role(const json_object *message, const char *role);
 
-/* prompt_checkpoints.c */
+/* checkpoints.c */
 
 /* `tools_and_system` says that the conversation has both. */
 sankan_status sk_find_checkpoints(sk_prompt *prompt, const sk_chat *chat,

@@ -1,4 +1,4 @@
-#include "text/tokenizer_bpe.h"
+#include "text/tokenizer/bpe.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

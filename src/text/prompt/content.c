@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "base/json.h"
-#include "text/prompt_chat.h"
+#include "text/prompt/chat.h"
 
 /* It changes with every request, and would defeat the reuse of all that follows it. */
 static const char BILLING_HEADER[] = "x-anthropic-billing-header:";

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
-#include "text/reply.h"
+#include "text/reply/reply.h"
 
 #define SK_TAG_THINK '\xf8'
 #define SK_TAG_THINK_END '\xf9'
