@@ -22,6 +22,13 @@ DRIVER = Path(os.environ.get("SANKAN_BUILD", ROOT / "build")) / "tests/match_con
 PROSE = " ".join((ROOT / "LICENSE").read_text().split())
 CODE = (ROOT / "tests/constraint_tools.py").read_text().replace("parameter", "p").replace("«", "")
 STRING = {"type": "string"}
+SENTENCES = r'root ::= ([A-Z] [a-z ]{5,60} [.!?] "\n"){10}'
+ACCOUNT = {
+    "name": STRING | {"pattern": "^[A-Za-zÀ-ÿ' -]{1,40}$"},
+    "user": STRING | {"pattern": r"^\w{3,16}$"},
+    "slug": STRING | {"pattern": "^[a-z0-9-]+$", "maxLength": 40},
+}
+WORDS = STRING | {"pattern": "^[a-z]+( [a-z]+)*$", "maxLength": 100}
 
 
 def sentence(rng, size):
@@ -62,7 +69,18 @@ def workloads():
         id={"type": "integer"}, title=STRING | {"maxLength": 30}, text=STRING | {"maxLength": 300}
     )
     tools, calls = hundred_tools(rng)
-    letters = " ".join(filter(str.isalpha, PROSE.split()))
+    words = [word for word in PROSE.split() if word.isalpha()]
+    letters = " ".join(words)
+
+    def phrase(size, gap=" "):
+        return gap.join(rng.choices(words, k=size)).lower()[:size].strip(gap)
+
+    sentences = "".join(f"{phrase(rng.randint(30, 61)).capitalize()}.\n" for _ in range(10))
+    accounts = [
+        {"name": phrase(30).title(), "user": phrase(12, "_"), "slug": phrase(35, "-")}
+        for _ in range(10)
+    ]
+    phrases = [phrase(rng.randint(60, 100)) for _ in range(10)]
     return {
         "JSON mode": [({"schema": '{"type": "object"}'}, table)],
         "strings with maxLength": [({"schema": json.dumps(record(rows={"items": row}))}, table)],
@@ -72,6 +90,13 @@ def workloads():
         ],
         "GBNF for JSON": [({"grammar": JSON}, [json.dumps([list(r.values()) for r in rows])])],
         "GBNF `[a-zA-Z ]{1,300}`": [({"grammar": "root ::= [a-zA-Z ]{1,300}"}, [letters[:300]])],
+        'GBNF `([A-Z] [a-z ]{5,60} [.!?] "\\n"){10}`': [({"grammar": SENTENCES}, [sentences])],
+        "short patterns with counts": [
+            ({"schema": json.dumps({"items": record(**ACCOUNT)})}, [json.dumps(accounts)])
+        ],
+        "a pattern of words, with maxLength": [
+            ({"schema": json.dumps({"items": WORDS})}, [json.dumps(phrases)])
+        ],
         "100 strict tools, tags": [
             (
                 {"tools": tools, "syntax": TAG_CALLS},

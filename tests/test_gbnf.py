@@ -135,17 +135,27 @@ def test_refusals(driver, grammar, message):
     "run",
     [
         "[a-zé]{1,60}",
+        "[a-zA-Z ]{1,30}",
         "[a-zé]{40} [0-9]{30}",
         "[^c]{30,50}",
         "[ab]{28} [a-c]{28} [^é]{28}",
         '([a-z]{1,40} "1"){3}',
+        '([a-z ]{3,20} "1" [ab]{0,12} "1"){2}',
+        '(" "? [ab]{1,14} "1"){4}',
+        r"[^\u0800-\u0fff]{20} [^\U00010000-\U0001f600]{20} [^\ud000-\ud7ff]{20}",
+        r"[^\u65e5]{20} [^\U00040000-\U0007ffff]{20} [\x20-\U0010fffe]{20}",
     ],
 )
 def test_counts_share_a_mask_only_while_no_token_tells_them_apart(driver, run):
-    """So many tokens that their mask is worth sharing. The driver audits each mask."""
+    """So many tokens of each shape that walks are worth sharing. The driver audits each mask."""
     draw = random.Random(0)
-    letters = [("ab", "abc", "abé", "ab1", "12")[i % 5] for i in range(1500)]
-    pieces = {"".join(draw.choices(some, k=draw.randint(2, 24))).encode() for some in letters}
-    pieces = [piece.hex() for piece in sorted(pieces)]
+    rare = "a\u0800\u65e5\u65e6\ud7ff\ue000😀😁\U00040000\U0010ffff"
+    pieces = set()
+    for start, letters in itertools.product(["", " ", "1"], ["ab", "abc", "abé", "ab 1", rare]):
+        for _ in range(200):
+            piece = (start + "".join(draw.choices(letters, k=draw.randint(2, 24)))).encode()
+            pieces.add(piece[: draw.choice([-1, None])].hex())
     favourites = [ord(c) for c in "ab1" * 3]
-    assert replies(driver, 6, grammar=f"root ::= {run}", pieces=pieces, favourites=favourites)
+    assert replies(
+        driver, 3, grammar=f"root ::= {run}", pieces=sorted(pieces), favourites=favourites
+    )

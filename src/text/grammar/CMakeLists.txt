@@ -1,8 +1,10 @@
 target_sources(sankan_core PRIVATE
+  automaton.c
   characters.c
   constraint.c
   derive.c
   gbnf.c
+  masks.c
   matcher.c
   numbers.c
   pattern.c

@@ -183,7 +183,7 @@ static bool expand(search *s, size_t *at)
     visit_at(s, parent)->expanded = true;
     sk_byte_set done = {0};
     for (unsigned byte = 0; byte < 256 && !t->fault; byte++) {
-        if (done.bits[byte / 32] >> byte % 32 & 1) continue;
+        if (sk_has_byte(&done, byte)) continue;
         derivation d = {.t = t, .byte = byte, .depth = s->depth, .searching = true};
         sk_term next = run(d, term, &done);
         const sk_term_node *node = &t->nodes[next];

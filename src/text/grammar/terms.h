@@ -59,7 +59,7 @@ typedef struct {
         uint32_t bits[4];
     };
     uint8_t kind, flags;
-    uint16_t state;    /* the matcher's */
+    uint16_t state;    /* the automaton's */
     uint32_t shortest; /* no text is shorter */
     uint32_t stamp;    /* of the derivation that left `memo` */
     sk_term memo;
@@ -114,6 +114,11 @@ typedef struct {
 static inline void sk_add_byte(sk_byte_set *set, unsigned byte)
 {
     set->bits[byte / 32] |= 1U << byte % 32;
+}
+
+static inline bool sk_has_byte(const sk_byte_set *set, unsigned byte)
+{
+    return set->bits[byte / 32] >> byte % 32 & 1;
 }
 
 sk_term sk_one_byte(sk_terms *t, const sk_byte_set *set);

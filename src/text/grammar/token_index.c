@@ -5,9 +5,11 @@
 #include "base/numeric.h"
 #include "base/utf8.h"
 
+enum { N_LENGTHS = SK_MAX_PLAIN_LENGTH + 1 };
+
 typedef struct {
     sk_bytes bytes;
-    uint32_t token;
+    uint32_t token, slice;
 } entry;
 
 sk_bytes sk_token_symbols(const sk_token_index *index, int32_t token)
@@ -25,14 +27,44 @@ sk_bytes sk_token_symbols(const sk_token_index *index, int32_t token)
     return bytes;
 }
 
-/* In characters, or SIZE_MAX if the token is not plain. */
-static size_t plain_length(sk_bytes bytes)
+enum { LETTER = 1, SPACE = 2, SIGN = 4, NOT_ASCII = 8, PLAIN = 15 };
+
+/* Vocabularies are mostly words, each after at most one other character. */
+static const unsigned SLICES[SK_N_SLICES][2] = {
+    {LETTER, LETTER},
+    {SPACE, LETTER},
+    {LETTER | NOT_ASCII, LETTER | NOT_ASCII},
+    {SPACE, LETTER | NOT_ASCII},
+    {SIGN, LETTER | NOT_ASCII},
+    {PLAIN, PLAIN},
+};
+
+/* 0 for the bytes that may end a string, belong to a call's tags, or start no character. */
+static unsigned class_of(unsigned byte)
+{
+    if (byte >= 0x7f) return sk_utf8_n_more(byte) ? NOT_ASCII : 0;
+    if (byte < ' ' || strchr("\"\\<>", (int)byte)) return 0;
+    return byte == ' ' ? SPACE : (byte | 0x20) - 'a' <= 'z' - 'a' ? LETTER : SIGN;
+}
+
+static sk_shape shape_of(unsigned first, unsigned rest)
+{
+    sk_shape shape = {0};
+    for (unsigned byte = 0; byte < 256; byte++) {
+        if (class_of(byte) & first) sk_add_byte(&shape.first, byte);
+        if (class_of(byte) & rest) sk_add_byte(&shape.rest, byte);
+    }
+    return shape;
+}
+
+/* In characters, or SIZE_MAX if the token has another shape. */
+static size_t length_as(const sk_shape *shape, sk_bytes bytes)
 {
     const unsigned char *at = (const unsigned char *)bytes.data, *end = at + bytes.size;
     size_t length = 0;
     for (; at < end; length++) {
         unsigned lead = *at++, n_more = sk_utf8_n_more(lead);
-        if (!n_more && !sk_is_plain_ascii(lead)) return SIZE_MAX;
+        if (!sk_has_byte(length ? &shape->rest : &shape->first, lead)) return SIZE_MAX;
         for (unsigned i = 0; i < n_more && at < end; i++)
             if (!sk_continues_character(i ? 0 : lead, *at++)) return SIZE_MAX;
     }
@@ -41,9 +73,10 @@ static size_t plain_length(sk_bytes bytes)
 
 static int compare_entries(const void *a, const void *b)
 {
-    sk_bytes x = ((const entry *)a)->bytes, y = ((const entry *)b)->bytes;
-    int order = memcmp(x.data, y.data, sk_min(x.size, y.size));
-    return order ? order : (int)x.size - (int)y.size;
+    const entry *x = a, *y = b;
+    if (x->slice != y->slice) return (int)x->slice - (int)y->slice;
+    int order = memcmp(x->bytes.data, y->bytes.data, sk_min(x->bytes.size, y->bytes.size));
+    return order ? order : (int)x->bytes.size - (int)y->bytes.size;
 }
 
 /* Tokens with equal bytes get a node each. */
@@ -56,9 +89,8 @@ static size_t shared_depth(const entry *entries, size_t i)
     return depth;
 }
 
-static bool build_trie(sk_trie *trie, entry *entries, size_t n, uint32_t spare)
+static bool build_trie(sk_trie *trie, const entry *entries, size_t n, uint32_t spare)
 {
-    qsort(entries, n, sizeof *entries, compare_entries);
     size_t n_nodes = 0;
     for (size_t i = 0; i < n; i++) n_nodes += entries[i].bytes.size - shared_depth(entries, i);
     sk_trie_node *nodes = trie->nodes = calloc(n_nodes + 1, sizeof *nodes);
@@ -79,21 +111,40 @@ static bool build_trie(sk_trie *trie, entry *entries, size_t n, uint32_t spare)
     return true;
 }
 
-/* Plain tokens gather at the start of `entries`, and the others at its end. */
+/* Enters the token in the masks, and returns its slice; or SK_N_SLICES if it is not plain. */
+static uint32_t classify(sk_token_index *index, sk_bytes bytes, uint32_t token)
+{
+    uint64_t bit = 1ULL << token % 64;
+    for (uint32_t i = 0; i < SK_N_SLICES; i++) {
+        size_t length = length_as(&index->slices[i].shape, bytes);
+        if (length > SK_MAX_PLAIN_LENGTH) continue;
+        index->slices[i].members[token / 64] |= bit;
+        for (; length <= SK_MAX_PLAIN_LENGTH; length++)
+            index->plain_masks[length * index->n_words + token / 64] |= bit;
+        return i;
+    }
+    return SK_N_SLICES;
+}
+
 static bool arrange(sk_token_index *index, entry *entries, size_t n_tokens)
 {
-    size_t n_plain = 0, first_other = n_tokens, n_words = index->n_words;
+    index->plain = shape_of(PLAIN, PLAIN);
+    for (size_t i = 0; i < SK_N_SLICES; i++) {
+        index->slices[i].shape = shape_of(SLICES[i][0], SLICES[i][1]);
+        index->slices[i].members = index->plain_masks + (N_LENGTHS + i) * index->n_words;
+    }
+    size_t n = 0, counts[SK_N_SLICES + 1] = {0};
     for (uint32_t token = 0; token < n_tokens; token++) {
         sk_bytes bytes = sk_token_symbols(index, (int32_t)token);
         if (!bytes.size) continue;
-        size_t length = plain_length(bytes);
-        entries[length <= SK_MAX_PLAIN_LENGTH ? n_plain++ : --first_other] = (entry){bytes, token};
-        for (; length <= SK_MAX_PLAIN_LENGTH; length++)
-            index->plain_masks[length * n_words + token / 64] |= 1ULL << token % 64;
+        entries[n] = (entry){bytes, token, classify(index, bytes, token)};
+        counts[entries[n++].slice]++;
     }
-    uint32_t spare = (uint32_t)(n_words - 1) * 64;
-    return build_trie(&index->plain, entries, n_plain, spare) &&
-           build_trie(&index->others, entries + first_other, n_tokens - first_other, spare);
+    qsort(entries, n, sizeof *entries, compare_entries);
+    uint32_t spare = (uint32_t)(index->n_words - 1) * 64;
+    for (size_t i = 0; i < SK_N_SLICES; entries += counts[i++])
+        if (!build_trie(&index->slices[i].trie, entries, counts[i], spare)) return false;
+    return build_trie(&index->others, entries, counts[SK_N_SLICES], spare);
 }
 
 sankan_status sk_token_index_create(sk_token_index **index, const sk_tokenizer *tokenizer,
@@ -104,7 +155,7 @@ sankan_status sk_token_index_create(sk_token_index **index, const sk_tokenizer *
     if (!made) return sk_out_of_memory(err);
     *made = (sk_token_index){.tokenizer = tokenizer, .n_words = sk_div_up(n_tokens, 64) + 1};
     sk_find_tags(tokenizer, made->tags);
-    made->plain_masks = calloc((SK_MAX_PLAIN_LENGTH + 1) * made->n_words, sizeof(uint64_t));
+    made->plain_masks = calloc((N_LENGTHS + SK_N_SLICES) * made->n_words, sizeof(uint64_t));
     entry *entries = calloc(n_tokens, sizeof *entries);
     bool whole = made->plain_masks && entries && arrange(made, entries, n_tokens);
     free(entries);
@@ -119,7 +170,7 @@ sankan_status sk_token_index_create(sk_token_index **index, const sk_tokenizer *
 void sk_token_index_destroy(sk_token_index *index)
 {
     if (!index) return;
-    free(index->plain.nodes);
+    for (size_t i = 0; i < SK_N_SLICES; i++) free(index->slices[i].trie.nodes);
     free(index->others.nodes);
     free(index->plain_masks);
     free(index);

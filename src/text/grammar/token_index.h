@@ -1,14 +1,17 @@
 /* A vocabulary arranged for making masks. It never changes, so any number of threads may use it.
  *
  * Nearly all tokens are plain: ordinary characters, of which the last may be cut short. Inside a
- * string these are allowed or not by their length alone, so their masks are made beforehand. */
+ * string these are allowed or not by their length alone, so their masks are made beforehand.
+ * They are also sliced by shape, since a narrower constraint tends to treat a slice alike. */
 #pragma once
 
+#include "text/grammar/terms.h"
 #include "text/reply/output.h"
 
 enum {
     SK_MAX_PLAIN_LENGTH = 24, /* characters */
     SK_MAX_TOKEN_SIZE = 255,  /* a constraint allows no token of more bytes */
+    SK_N_SLICES = 6,
 };
 
 /* Tries are laid out depth first. */
@@ -23,11 +26,25 @@ typedef struct {
     size_t n_nodes;
 } sk_trie;
 
+/* The bytes that may start a text's first character, and its others. */
+typedef struct {
+    sk_byte_set first, rest;
+} sk_shape;
+
+/* The plain tokens that have this shape and no earlier slice's. */
+typedef struct {
+    sk_shape shape;
+    sk_trie trie;
+    uint64_t *members;
+} sk_slice;
+
 typedef struct {
     const sk_tokenizer *tokenizer;
     int32_t tags[SK_N_TAGS]; /* or SK_NO_TOKEN */
     size_t n_words;          /* in a mask; the last is spare */
-    sk_trie plain, others;
+    sk_shape plain;
+    sk_slice slices[SK_N_SLICES];
+    sk_trie others;
     uint64_t *plain_masks; /* for each length from 0: the plain tokens that are no longer */
 } sk_token_index;
 
@@ -39,9 +56,3 @@ void sk_token_index_destroy(sk_token_index *index);
 /* What a grammar sees of the token. A tag is the one byte that the reply parser gives it. Tokens
  * that can be no part of an answer have no bytes. */
 sk_bytes sk_token_symbols(const sk_token_index *index, int32_t token);
-
-/* The others may end a string, or belong to a call's tags. */
-static inline bool sk_is_plain_ascii(unsigned byte)
-{
-    return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\' && byte != '<' && byte != '>';
-}
