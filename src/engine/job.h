@@ -10,6 +10,7 @@
 #include "engine/sampler.h"
 #include "engine/step.h"
 #include "text/grammar/matcher.h"
+#include "text/reply/reply.h"
 
 /* Places in a prompt that are worth a checkpoint: after the tools and after the system turn, after
  * its last image, where it parts from a kept prompt, and just before the reply's turn. */

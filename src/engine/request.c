@@ -166,9 +166,7 @@ static sankan_status set_reasoning_limits(sk_job *job, const sk_prompt *prompt,
 /* They are in the prompt by now. Without them the parser finds no calls. */
 static void withdraw_tools(sk_job *job)
 {
-    int32_t tags[SK_N_TAGS];
-    sk_find_tags(job->tokenizer, tags);
-    int32_t opener = tags[SK_TAG_CALL - SK_TAG_THINK];
+    int32_t opener = sk_tag_token(job->tokenizer, SK_TAG_CALL);
     if (opener != SK_NO_TOKEN)
         job->sampler.biases[job->sampler.n_biases++] = (sankan_logit_bias){opener, -INFINITY};
     json_object_put(job->tools);

@@ -13,6 +13,7 @@
 #include "engine/open_model.h"
 #include "json_lines.h"
 #include "text/grammar/constraint.h"
+#include "text/reply/reply.h"
 
 enum { MAX_WALK = 1500 };
 

@@ -5,8 +5,7 @@
 #include "text/grammar/characters.h"
 #include "text/grammar/gbnf.h"
 #include "text/grammar/schema.h"
-#include "text/reply/calls.h"
-#include "text/reply/types.h"
+#include "text/tools.h"
 
 static bool is_strict(const json_object *function)
 {
@@ -151,8 +150,8 @@ static const char *find_conflict(const sk_constraint *c, const sk_token_index *i
 {
     const char *text = c->grammar ? c->grammar : c->json_schema;
     bool has_tools = sk_json_length(c->tools);
-    bool has_tags = index->tags[SK_TAG_CALL - SK_TAG_THINK] != SK_NO_TOKEN &&
-                    index->tags[SK_TAG_CALL_END - SK_TAG_THINK] != SK_NO_TOKEN;
+    bool has_tags = sk_tag_token(index->tokenizer, SK_TAG_CALL) != SK_NO_TOKEN &&
+                    sk_tag_token(index->tokenizer, SK_TAG_CALL_END) != SK_NO_TOKEN;
     if (c->grammar && c->json_schema) return "give a grammar or a JSON schema, and not both";
     if (c->grammar && has_tools) return "a grammar leaves no way to call tools; drop one of them";
     if (text && strlen(text) > SK_MAX_CONSTRAINT_SIZE)

@@ -1,8 +1,9 @@
 /* From what a request asks of its answer to the matcher that enforces it. */
 #pragma once
 
+#include <json.h>
+
 #include "text/grammar/matcher.h"
-#include "text/prompt/prompt.h"
 
 enum { SK_MAX_CONSTRAINT_SIZE = 1 << 20 }; /* bytes of a schema or a grammar */
 

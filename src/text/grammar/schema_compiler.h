@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "text/grammar/characters.h"
 #include "text/grammar/schema.h"
-#include "text/reply/types.h"
+#include "text/tools.h"
 
 enum { SK_MAX_CLAUSES = 32 };
 

@@ -1,6 +1,6 @@
 /* Objects, in JSON or as a call's parameters: the named properties, then any further ones. */
 #include "text/grammar/schema_compiler.h"
-#include "text/reply/calls.h"
+#include "text/markup.h"
 
 typedef struct {
     sk_schema_compiler *c;

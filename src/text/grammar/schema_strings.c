@@ -1,6 +1,6 @@
 #include "text/grammar/pattern.h"
 #include "text/grammar/schema_compiler.h"
-#include "text/reply/calls.h"
+#include "text/markup.h"
 
 /* clang-format off */
 #define DAY "(0[1-9]|1\\d|2[0-8])"

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "text/grammar/terms.h"
-#include "text/reply/output.h"
+#include "text/markup.h"
 
 enum {
     SK_MAX_PLAIN_LENGTH = 24, /* characters */

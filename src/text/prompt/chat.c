@@ -204,8 +204,8 @@ sankan_status sk_chat_create(sk_chat **chat, const sk_tokenizer *tokenizer, cons
     *made = (sk_chat){
         .tokenizer = tokenizer,
         .traits.fallback = !source || !*source,
-        .think = sk_tokenizer_find(tokenizer, "<think>", strlen("<think>")),
-        .think_end = sk_tokenizer_find(tokenizer, "</think>", strlen("</think>")),
+        .think = sk_tag_token(tokenizer, SK_TAG_THINK),
+        .think_end = sk_tag_token(tokenizer, SK_TAG_THINK_END),
         .turn_end = SK_NO_TOKEN,
     };
     if (made->traits.fallback) source = CHATML;

@@ -3,8 +3,7 @@
 
 #include <json.h>
 
-#include "text/reply/reply.h"
-#include "text/tokenizer/tokenizer.h"
+#include "text/markup.h"
 
 typedef enum {
     SK_EFFORT_DEFAULT, /* nothing was asked for */
@@ -18,12 +17,6 @@ typedef enum {
 /* none, off, minimal, low, medium, high, xhigh or max, in any letter case. NULL and other words
  * give SK_EFFORT_DEFAULT. */
 sk_effort sk_effort_from_word(const char *word);
-
-typedef enum {
-    SK_CALLS_NONE, /* the template shows no tool calls in a syntax that we parse */
-    SK_CALLS_JSON, /* <tool_call>{"name": ..., "arguments": ...}</tool_call> */
-    SK_CALLS_TAGS, /* <tool_call><function=...><parameter=...> */
-} sk_call_syntax;
 
 /* What a template was seen to do when it was given probes to render. */
 typedef struct {

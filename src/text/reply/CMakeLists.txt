@@ -4,5 +4,5 @@ target_sources(sankan_core PRIVATE
   calls.c
   output.c
   reply.c
-  types.c
+  values.c
 )

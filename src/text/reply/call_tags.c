@@ -3,7 +3,6 @@
 #include "text/reply/calls.h"
 
 #include "base/numeric.h"
-#include "text/reply/types.h"
 
 static const char PARAMETER[] = SK_PARAMETER_START, PARAMETER_END[] = SK_PARAMETER_END;
 static const char FUNCTION_END[] = SK_FUNCTION_END, CALL_END[] = {SK_TAG_CALL_END, '\0'};

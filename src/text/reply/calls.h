@@ -6,11 +6,6 @@
 
 enum { SK_MAX_CALL_NAME = 256 };
 
-#define SK_FUNCTION_START "<function="
-#define SK_FUNCTION_END "</function>"
-#define SK_PARAMETER_START "<parameter="
-#define SK_PARAMETER_END "</parameter>"
-
 typedef enum {
     SK_CALL_IGNORED, /* the byte is no part of a call */
     SK_CALL_TAKEN,

@@ -4,40 +4,6 @@
 #include <utf8proc.h>
 
 #include "base/numeric.h"
-#include "text/reply/types.h"
-
-const char *const sk_tag_spellings[SK_N_TAGS] = {"<think>", "</think>", "<tool_call>",
-                                                 "</tool_call>"};
-
-void sk_find_tags(const sk_tokenizer *tokenizer, int32_t tags[SK_N_TAGS])
-{
-    for (size_t i = 0; i < SK_N_TAGS; i++)
-        tags[i] = sk_tokenizer_find(tokenizer, sk_tag_spellings[i], strlen(sk_tag_spellings[i]));
-}
-
-void sk_append_spelled(sk_buffer *buffer, const char *bytes, size_t size)
-{
-    for (size_t i = 0; i < size; i++) {
-        if (sk_is_tag(bytes[i]))
-            sk_buffer_append_string(buffer, sk_tag_spellings[bytes[i] - SK_TAG_THINK]);
-        else
-            sk_buffer_append(buffer, &bytes[i], 1);
-    }
-}
-
-void sk_append_escaped(sk_buffer *buffer, const char *bytes, size_t size)
-{
-    static const char specials[] = "\"\\\n\r\t", letters[] = "\"\\nrt";
-    for (size_t i = 0; i < size; i++) {
-        const char *special = memchr(specials, bytes[i], sizeof specials - 1);
-        if (special)
-            sk_buffer_append(buffer, (char[]){'\\', letters[special - specials]}, 2);
-        else if ((unsigned char)bytes[i] < ' ')
-            sk_buffer_printf(buffer, "\\u%04x", (unsigned)bytes[i]);
-        else
-            sk_append_spelled(buffer, &bytes[i], 1);
-    }
-}
 
 /* How much of the stop string is matched once `byte` follows a match of `matched`. */
 static size_t advance(const sk_stop_matcher *stop, size_t matched, char byte)
@@ -162,7 +128,7 @@ void sk_output_prose(sk_reply_output *output, sk_reply_event_kind kind, const ch
 {
     for (size_t i = 0; i < size; i++) {
         if (sk_is_tag(bytes[i])) {
-            const char *spelling = sk_tag_spellings[bytes[i] - SK_TAG_THINK];
+            const char *spelling = sk_tag_spelling(bytes[i]);
             sk_output_prose(output, kind, spelling, strlen(spelling));
         } else if (output->started) {
             put(output, kind, bytes[i]);

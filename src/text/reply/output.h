@@ -1,41 +1,13 @@
 /* The reply parser's last stage: trims white space, matches stop strings and sends events.
  *
  * The stages pass each other one byte at a time, which is why token boundaries cannot matter. The
- * bytes are valid UTF-8, but for the four below, each of which stands for a token. */
+ * bytes are valid UTF-8, but for the tags. */
 #pragma once
 
 #include <string.h>
 
-#include "base/buffer.h"
 #include "text/reply/reply.h"
-
-#define SK_TAG_THINK '\xf8'
-#define SK_TAG_THINK_END '\xf9'
-#define SK_TAG_CALL '\xfa'
-#define SK_TAG_CALL_END '\xfb'
-
-enum { SK_N_TAGS = 4 };
-
-extern const char *const sk_tag_spellings[SK_N_TAGS];
-
-/* Their tokens, in the same order; SK_NO_TOKEN for those that the vocabulary lacks. */
-void sk_find_tags(const sk_tokenizer *tokenizer, int32_t tags[SK_N_TAGS]);
-
-static inline bool sk_is_tag(char byte)
-{
-    return (unsigned char)byte >= (unsigned char)SK_TAG_THINK;
-}
-
-static inline bool sk_is_blank(char byte)
-{
-    return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r';
-}
-
-/* Appends bytes, with tags spelled out. */
-void sk_append_spelled(sk_buffer *buffer, const char *bytes, size_t size);
-
-/* The same, escaped for the inside of a JSON string. */
-void sk_append_escaped(sk_buffer *buffer, const char *bytes, size_t size);
+#include "text/reply/values.h"
 
 /* A Knuth-Morris-Pratt matcher. */
 typedef struct {

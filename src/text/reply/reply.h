@@ -4,21 +4,9 @@
 
 #include <json.h>
 
-#include "text/tokenizer/tokenizer.h"
+#include "text/markup.h"
 
 enum { SK_MAX_STOPS = 64, SK_MAX_STOP_SIZE = 1024 };
-
-/* What parts </think> from the answer. */
-#define SK_ANSWER_LEAD "\n\n"
-
-/* Where the prompt leaves off. */
-typedef enum {
-    SK_START_RAW,           /* a plain completion: all is text, nothing is trimmed */
-    SK_START_TURN,          /* the model may open <think> itself, or answer at once */
-    SK_START_IN_REASONING,  /* after an open <think> */
-    SK_START_MID_REASONING, /* in reasoning that the client began */
-    SK_START_MID_TEXT,      /* in an answer that the client began */
-} sk_reply_start;
 
 typedef enum {
     SK_REPLY_REASONING,

@@ -1,10 +1,8 @@
-/* The tags syntax writes every value as bare text; the tool's schema says what it means. */
+/* The tools of a request, and the types that their schemas allow. */
 #pragma once
 
 #include <json.h>
 #include <stdbool.h>
-
-#include "base/buffer.h"
 
 enum {
     SK_TYPE_STRING = 1 << 0,
@@ -19,9 +17,6 @@ enum {
 
 unsigned sk_type_of_value(const json_object *value);
 
-/* The type of the terminated JSON text, or 0 if it is none. Sets `*failed` without memory. */
-unsigned sk_type_of_text(const char *text, size_t size, bool *failed);
-
 /* What the schema's keywords type and nullable allow; 0 if they name no type that is known. */
 unsigned sk_declared_types(const json_object *schema);
 
@@ -31,7 +26,3 @@ json_object *sk_find_tool(const json_object *tools, const char *name);
 
 /* The types that a parameter may have. `tool` may be NULL. */
 unsigned sk_parameter_types(const json_object *tool, const char *name);
-
-/* Appends the JSON that the text stands for. False, with nothing appended, if that is a string of
- * the text itself. */
-bool sk_append_typed(sk_buffer *json, const char *text, size_t size, unsigned types);
