@@ -53,7 +53,7 @@ def test_no_template_gives_chatml(build):
     prompt = build(user("Hi"), system("Late"), template=None)
     assert prompt["text"] == turn("user", "Hi") + turn("system", "Late") + "«|im_start|»assistant\n"
     assert (prompt["start"], prompt["effort"]) == ("turn", "off")
-    assert prompt["traits"].split() == ["fallback", "late_system"]
+    assert prompt["traits"].split() == ["late_system"]
 
 
 def test_only_the_template_makes_special_tokens(build):

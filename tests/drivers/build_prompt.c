@@ -7,17 +7,16 @@ static void describe_traits(json_object *answer, const sk_chat_traits *traits)
 {
     static const char *const syntaxes[] = {"", "json ", "tags "};
     char words[128];
-    snprintf(words, sizeof words, "%s%s%s%s%s%s", traits->fallback ? "fallback " : "",
-             traits->thinking_switch ? "switch " : "", traits->tiers ? "tiers " : "",
-             traits->late_system ? "late_system " : "", traits->tools ? "tools " : "",
-             syntaxes[traits->call_syntax]);
+    snprintf(words, sizeof words, "%s%s%s%s%s", traits->thinking_switch ? "switch " : "",
+             traits->tiers ? "tiers " : "", traits->late_system ? "late_system " : "",
+             traits->tools ? "tools " : "", syntaxes[traits->call_syntax]);
     json_object_object_add(answer, "traits", json_object_new_string(words));
 }
 
 static void describe_prompt(json_object *answer, const sk_prompt *prompt)
 {
     static const char *const starts[] = {"raw", "turn", "reasoning", "mid_reasoning", "mid_text"};
-    static const char *const efforts[] = {"default", "off", "low", "medium", "high", "xhigh"};
+    static const char *const efforts[] = {"default", "off", "low", "medium", "xhigh"};
     json_object *tokens = json_object_new_array(), *checkpoints = json_object_new_array();
     for (size_t i = 0; i < prompt->n_tokens; i++)
         json_object_array_add(tokens, json_object_new_int(prompt->tokens[i]));

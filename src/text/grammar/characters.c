@@ -118,7 +118,7 @@ sk_term sk_character_between(sk_terms *t, uint32_t first, uint32_t last, sk_spel
 
 sk_term sk_any_text(sk_terms *t, sk_spelling spelling)
 {
-    return sk_any_number(t, sk_character_between(t, 0, SK_LAST_CHARACTER, spelling));
+    return sk_zero_or_more(t, sk_character_between(t, 0, SK_LAST_CHARACTER, spelling));
 }
 
 sk_term sk_spell(sk_terms *t, const char *text, size_t size, sk_spelling spelling)

@@ -38,7 +38,7 @@ static sk_term tag(sk_terms *t, char symbol)
 static sk_term prose(sk_terms *t)
 {
     sk_term line_start = sk_optional(t, sk_then(t, SK_ANYTHING, sk_text(t, "\n")));
-    sk_term untagged_call = SK_SEQUENCE(t, line_start, sk_any_number(t, sk_one_of(t, " \t\r")),
+    sk_term untagged_call = SK_SEQUENCE(t, line_start, sk_zero_or_more(t, sk_one_of(t, " \t\r")),
                                         sk_text(t, SK_FUNCTION_START), SK_ANYTHING);
     return sk_except(t, sk_any_text(t, SK_SPELL_BARE), untagged_call);
 }
@@ -46,7 +46,7 @@ static sk_term prose(sk_terms *t)
 /* Any keys and values. A value ends just where the reply parser ends it. */
 static sk_term free_parameters(sk_terms *t)
 {
-    sk_term blanks = sk_any_number(t, sk_one_of(t, " \t\r\n"));
+    sk_term blanks = sk_zero_or_more(t, sk_one_of(t, " \t\r\n"));
     sk_term start = sk_text(t, SK_PARAMETER_START), end = sk_text(t, SK_PARAMETER_END);
     sk_term function_end = sk_text(t, SK_FUNCTION_END);
     sk_term closers = SK_CHOICE(t, SK_SEQUENCE(t, end, blanks, SK_CHOICE(t, start, function_end)),
@@ -54,14 +54,14 @@ static sk_term free_parameters(sk_terms *t)
     sk_term symbol = SK_CHOICE(t, sk_character_between(t, 0, SK_LAST_CHARACTER, SK_SPELL_BARE),
                                sk_byte_range(t, (uint8_t)SK_TAG_THINK, (uint8_t)SK_TAG_CALL_END));
     sk_term value =
-        sk_except(t, sk_any_number(t, symbol), SK_SEQUENCE(t, SK_ANYTHING, closers, SK_ANYTHING));
+        sk_except(t, sk_zero_or_more(t, symbol), SK_SEQUENCE(t, SK_ANYTHING, closers, SK_ANYTHING));
     sk_buffer set = {0};
     sk_add_characters(&set, 0, ' ' - 1);
     sk_add_characters(&set, '>', '>');
     sk_invert_characters(&set);
     sk_term key = sk_repeat(t, sk_one_character(t, &set, SK_SPELL_BARE), 1, SK_UNBOUNDED);
-    return sk_any_number(t,
-                         SK_SEQUENCE(t, start, key, sk_text(t, ">"), value, end, sk_text(t, "\n")));
+    return sk_zero_or_more(
+        t, SK_SEQUENCE(t, start, key, sk_text(t, ">"), value, end, sk_text(t, "\n")));
 }
 
 /* Pushes each tool's name with its arguments. */
@@ -94,8 +94,8 @@ static sankan_status compile_calls(sk_terms *t, const sk_constraint *c, sk_term 
     sk_term call = SK_SEQUENCE(
         t, tag(t, SK_TAG_CALL), newline, sk_text(t, tags ? SK_FUNCTION_START : "{\"name\": \""),
         tools, sk_text(t, tags ? SK_FUNCTION_END : "}"), newline, tag(t, SK_TAG_CALL_END));
-    *calls =
-        SK_SEQUENCE(t, call, sk_any_number(t, sk_then(t, newline, call)), sk_optional(t, newline));
+    *calls = SK_SEQUENCE(t, call, sk_zero_or_more(t, sk_then(t, newline, call)),
+                         sk_optional(t, newline));
     return SANKAN_OK;
 }
 

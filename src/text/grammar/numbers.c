@@ -32,7 +32,7 @@ static sk_term magnitudes(sk_terms *t, bool fractions)
     return fractions ? sk_then(t, whole, sk_optional(t, fraction)) : whole;
 }
 
-sk_term sk_any_number_text(sk_terms *t, bool fractions)
+sk_term sk_all_numbers(sk_terms *t, bool fractions)
 {
     sk_term exponent = SK_SEQUENCE(t, sk_one_of(t, "eE"), sk_optional(t, sk_one_of(t, "+-")),
                                    digits(t, 1, MAX_EXPONENT_DIGITS));
@@ -42,7 +42,7 @@ sk_term sk_any_number_text(sk_terms *t, bool fractions)
 
 sk_term sk_plain_numbers(sk_terms *t, bool fractions)
 {
-    sk_term all = magnitudes(t, fractions), zeros = sk_any_number(t, sk_one_of(t, "0."));
+    sk_term all = magnitudes(t, fractions), zeros = sk_zero_or_more(t, sk_one_of(t, "0."));
     return SK_CHOICE(t, all, sk_then(t, sk_text(t, "-"), sk_except(t, all, zeros)));
 }
 
@@ -79,9 +79,10 @@ static decimal from_json(json_object *number)
 /* The numbers on the far side of `d` from zero. Also holds texts that are no numbers. */
 static sk_term beyond(sk_terms *t, const decimal *d, bool inclusive)
 {
-    sk_term any = sk_any_number(t, sk_one_of(t, "0123456789."));
-    sk_term rest = SK_SEQUENCE(t, d->n_digits == d->n_whole ? sk_text(t, ".") : SK_EMPTY,
-                               sk_any_number(t, sk_text(t, "0")), sk_byte_range(t, '1', '9'), any);
+    sk_term any = sk_zero_or_more(t, sk_one_of(t, "0123456789."));
+    sk_term rest =
+        SK_SEQUENCE(t, d->n_digits == d->n_whole ? sk_text(t, ".") : SK_EMPTY,
+                    sk_zero_or_more(t, sk_text(t, "0")), sk_byte_range(t, '1', '9'), any);
     if (inclusive) rest = any;
     for (size_t i = d->n_digits; i-- > 0;) {
         unsigned digit = (unsigned char)d->digits[i];

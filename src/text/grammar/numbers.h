@@ -5,7 +5,7 @@
 
 #include "text/grammar/terms.h"
 
-sk_term sk_any_number_text(sk_terms *t, bool fractions);
+sk_term sk_all_numbers(sk_terms *t, bool fractions);
 
 /* The numbers with no exponent and no negative zero, which the next two functions narrow. */
 sk_term sk_plain_numbers(sk_terms *t, bool fractions);

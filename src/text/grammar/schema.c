@@ -66,7 +66,7 @@ static bool limits_numbers(const sk_demand *d)
 
 static sk_term numbers_of(sk_schema_compiler *c, const sk_demand *d, bool fractions)
 {
-    if (!limits_numbers(d)) return sk_any_number_text(c->t, fractions);
+    if (!limits_numbers(d)) return sk_all_numbers(c->t, fractions);
     sk_term numbers = sk_plain_numbers(c->t, fractions);
     for (size_t i = 0; i < d->n_clauses; i++) {
         for (unsigned kind = 0; kind < 4; kind++) {

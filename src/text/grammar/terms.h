@@ -133,7 +133,7 @@ static inline sk_term sk_optional(sk_terms *t, sk_term term)
     return sk_repeat(t, term, 0, 1);
 }
 
-static inline sk_term sk_any_number(sk_terms *t, sk_term term)
+static inline sk_term sk_zero_or_more(sk_terms *t, sk_term term)
 {
     return sk_repeat(t, term, 0, SK_UNBOUNDED);
 }

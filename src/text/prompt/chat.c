@@ -203,12 +203,11 @@ sankan_status sk_chat_create(sk_chat **chat, const sk_tokenizer *tokenizer, cons
     if (!made) return sk_out_of_memory(err);
     *made = (sk_chat){
         .tokenizer = tokenizer,
-        .traits.fallback = !source || !*source,
         .think = sk_tag_token(tokenizer, SK_TAG_THINK),
         .think_end = sk_tag_token(tokenizer, SK_TAG_THINK_END),
         .turn_end = SK_NO_TOKEN,
     };
-    if (made->traits.fallback) source = CHATML;
+    if (!source || !*source) source = CHATML;
     sankan_status status = sk_jinja_compile(&made->jinja, source, strlen(source), err);
     if (!status) status = probe(made, err);
     if (status) {

@@ -28,7 +28,7 @@ sk_effort sk_effort_from_word(const char *word)
         sk_effort effort;
     } words[] = {
         {"none", SK_EFFORT_OFF},    {"off", SK_EFFORT_OFF},       {"minimal", SK_EFFORT_LOW},
-        {"low", SK_EFFORT_LOW},     {"medium", SK_EFFORT_MEDIUM}, {"high", SK_EFFORT_HIGH},
+        {"low", SK_EFFORT_LOW},     {"medium", SK_EFFORT_MEDIUM}, {"high", SK_EFFORT_MEDIUM},
         {"xhigh", SK_EFFORT_XHIGH}, {"max", SK_EFFORT_XHIGH},
     };
     for (size_t i = 0; word && i < SK_COUNT(words); i++)
@@ -45,7 +45,7 @@ static sk_effort resolve_effort(const sk_conversation *conversation)
         sk_effort_from_word(sk_json_string(conversation->kwargs, "reasoning_effort"));
     if (!effort && !(enable && conversation->effort == SK_EFFORT_OFF))
         effort = conversation->effort;
-    return effort == SK_EFFORT_DEFAULT || effort == SK_EFFORT_HIGH ? SK_EFFORT_MEDIUM : effort;
+    return effort == SK_EFFORT_DEFAULT ? SK_EFFORT_MEDIUM : effort;
 }
 
 static size_t text_size(const json_object *message, const char *key)

@@ -10,17 +10,15 @@ typedef enum {
     SK_EFFORT_OFF,
     SK_EFFORT_LOW,
     SK_EFFORT_MEDIUM,
-    SK_EFFORT_HIGH, /* rendered as medium; a caller that disagrees passes another tier */
     SK_EFFORT_XHIGH,
 } sk_effort;
 
 /* none, off, minimal, low, medium, high, xhigh or max, in any letter case. NULL and other words
- * give SK_EFFORT_DEFAULT. */
+ * give SK_EFFORT_DEFAULT. High is medium, because some agents send it unasked. */
 sk_effort sk_effort_from_word(const char *word);
 
 /* What a template was seen to do when it was given probes to render. */
 typedef struct {
-    bool fallback;        /* there was no template, so this is plain ChatML: tell the user */
     bool thinking_switch; /* obeys enable_thinking */
     bool tiers;           /* obeys reasoning_effort */
     bool late_system;     /* shows a system message that is not the first */
@@ -31,7 +29,7 @@ typedef struct {
 /* A template and its traits. Borrows the tokenizer; any number of threads may use it at once. */
 typedef struct sk_chat sk_chat;
 
-/* `source` is the template's text, or NULL when the model has none. */
+/* `source` is the template's text, or NULL for plain ChatML. */
 sankan_status sk_chat_create(sk_chat **chat, const sk_tokenizer *tokenizer, const char *source,
                              sankan_error *err);
 void sk_chat_destroy(sk_chat *chat);

@@ -61,16 +61,16 @@ static sk_call_verdict feed_between(sk_call_parser *parser, char byte)
     sk_buffer_append(word, &byte, 1);
     sk_tag_match parameter = sk_match_tag(word->data, word->size, PARAMETER);
     sk_tag_match end = sk_match_tag(word->data, word->size, FUNCTION_END);
-    if (parameter == SK_TAG_WHOLE) enter(parser, SK_CALL_KEY);
-    if (end == SK_TAG_WHOLE) end_function(parser);
-    bool stray = parameter == SK_TAG_DIFFERS && end == SK_TAG_DIFFERS;
+    if (parameter == SK_MATCH_WHOLE) enter(parser, SK_CALL_KEY);
+    if (end == SK_MATCH_WHOLE) end_function(parser);
+    bool stray = parameter == SK_MATCH_NONE && end == SK_MATCH_NONE;
     return stray && parser->on_trial ? SK_CALL_REFUSED : SK_CALL_TAKEN;
 }
 
 static void clear_tail(sk_call_parser *parser)
 {
     sk_buffer_truncate(&parser->tail, 0);
-    parser->n_closers = NO_CLOSER;
+    parser->last_closer = NO_CLOSER;
     parser->tail_tag = 0;
 }
 
@@ -137,11 +137,11 @@ static bool follow_closers(sk_call_parser *parser)
     };
     const char *tag = parser->tail.data + parser->tail_tag;
     for (size_t i = 0; i < SK_COUNT(steps); i++) {
-        if (steps[i].from != parser->n_closers) continue;
+        if (steps[i].from != parser->last_closer) continue;
         sk_tag_match match = sk_match_tag(tag, parser->tail.size - parser->tail_tag, steps[i].tag);
-        if (match == SK_TAG_DIFFERS) continue;
-        if (match == SK_TAG_BEGUN) return true;
-        parser->n_closers = steps[i].to;
+        if (match == SK_MATCH_NONE) continue;
+        if (match == SK_MATCH_BEGUN) return true;
+        parser->last_closer = steps[i].to;
         parser->tail_tag = parser->tail.size;
         if (steps[i].to >= NEXT_PARAMETER) end_value(parser);
         if (steps[i].to == NEXT_PARAMETER) enter(parser, SK_CALL_KEY);
@@ -160,19 +160,19 @@ static void feed_value(sk_call_parser *parser, char byte)
     bool between_tags = parser->tail_tag == tail->size;
     sk_buffer_append(tail, &byte, 1);
     if (tail->failed) return;
-    if (between_tags && parser->n_closers && sk_is_blank(byte)) {
+    if (between_tags && parser->last_closer && sk_is_blank(byte)) {
         parser->tail_tag++;
         return;
     }
     /* Give up ever more of the tail: the closers before its last tag, all before this byte, all. */
     while (!follow_closers(parser)) {
-        size_t start = parser->n_closers                   ? parser->tail_tag
+        size_t start = parser->last_closer                 ? parser->tail_tag
                        : parser->tail_tag + 1 < tail->size ? tail->size - 1
                                                            : tail->size;
         bool after_newline = start && tail->data[start - 1] == '\n';
         release_tail(parser, start - after_newline);
         parser->tail_tag = after_newline;
-        parser->n_closers = NO_CLOSER;
+        parser->last_closer = NO_CLOSER;
     }
 }
 
@@ -190,7 +190,7 @@ sk_call_verdict sk_call_feed_tags(sk_call_parser *parser, char byte)
 void sk_call_complete_tags(sk_call_parser *parser)
 {
     if (parser->phase == SK_CALL_VALUE) {
-        if (!parser->n_closers && parser->tail_tag < parser->tail.size)
+        if (!parser->last_closer && parser->tail_tag < parser->tail.size)
             release_tail(parser, parser->tail.size);
         end_value(parser);
     }

@@ -12,8 +12,8 @@
 sk_tag_match sk_match_tag(const char *bytes, size_t size, const char *tag)
 {
     size_t whole = strlen(tag);
-    if (size > whole || (size && memcmp(bytes, tag, size) != 0)) return SK_TAG_DIFFERS;
-    return size == whole ? SK_TAG_WHOLE : SK_TAG_BEGUN;
+    if (size > whole || (size && memcmp(bytes, tag, size) != 0)) return SK_MATCH_NONE;
+    return size == whole ? SK_MATCH_WHOLE : SK_MATCH_BEGUN;
 }
 
 void sk_call_announce(sk_call_parser *parser, const char *name, size_t size)
@@ -59,11 +59,11 @@ static sk_call_verdict feed_opener(sk_call_parser *parser, char byte)
     }
     sk_buffer_append(word, &byte, 1);
     sk_tag_match match = sk_match_tag(word->data, word->size, SK_FUNCTION_START);
-    if (match == SK_TAG_WHOLE) {
+    if (match == SK_MATCH_WHOLE) {
         parser->phase = SK_CALL_NAME;
         sk_buffer_truncate(word, 0);
     }
-    return match == SK_TAG_DIFFERS ? SK_CALL_REFUSED : SK_CALL_TAKEN;
+    return match == SK_MATCH_NONE ? SK_CALL_REFUSED : SK_CALL_TAKEN;
 }
 
 static sk_call_verdict feed_outside(sk_call_parser *parser, char byte)

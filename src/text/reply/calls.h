@@ -52,9 +52,9 @@ typedef struct {
     size_t n_parameters;
     unsigned types;
     bool value_begun;
-    sk_buffer tail;     /* the end of the value, which may be its closing tags */
-    unsigned n_closers; /* how far through the closing tags `tail` is */
-    size_t tail_tag;    /* where its partial tag starts */
+    sk_buffer tail;       /* the end of the value, which may be its closing tags */
+    unsigned last_closer; /* of those that `tail` holds whole */
+    size_t tail_tag;      /* where its partial tag starts */
 
     /* The JSON syntax */
     sk_json_scan scan;
@@ -74,7 +74,7 @@ void sk_calls_free(sk_call_parser *parser);
 
 /* For the two syntaxes */
 
-typedef enum { SK_TAG_DIFFERS, SK_TAG_BEGUN, SK_TAG_WHOLE } sk_tag_match;
+typedef enum { SK_MATCH_NONE, SK_MATCH_BEGUN, SK_MATCH_WHOLE } sk_tag_match;
 sk_tag_match sk_match_tag(const char *bytes, size_t size, const char *tag);
 
 void sk_call_announce(sk_call_parser *parser, const char *name, size_t size);
