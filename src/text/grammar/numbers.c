@@ -3,7 +3,8 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
+
+#include "text/digits.h"
 
 enum {
     MAX_DIGITS = 20, /* on either side of the point: enough for 64 bits, and for a double */
@@ -46,22 +47,15 @@ sk_term sk_plain_numbers(sk_terms *t, bool fractions)
     return SK_CHOICE(t, all, sk_then(t, sk_text(t, "-"), sk_except(t, all, zeros)));
 }
 
-/* The fewest digits that read back as the same double. */
 static decimal from_double(double value)
 {
-    char text[32];
-    for (int precision = 0; precision < 17; precision++) {
-        snprintf(text, sizeof text, "%.*e", precision, fabs(value));
-        if (strtod(text, NULL) == fabs(value)) break;
-    }
-    const char *end = strchr(text, 'e');
-    long exponent = strtol(end + 1, NULL, 10);
+    char text[SK_MAX_SHORTEST_DIGITS + 1];
+    int exponent = sk_shortest_digits(fabs(value), text);
     decimal d = {.negative = value < 0, .n_whole = exponent < 0 ? 1 : (size_t)exponent + 1};
+    size_t start = exponent < 0 ? (size_t)-exponent : 0, size = strlen(text);
     memset(d.digits, '0', sizeof d.digits);
-    size_t at = exponent < 0 ? (size_t)-exponent : 0;
-    for (const char *c = text; c < end; c++)
-        if (*c >= '0' && *c <= '9') d.digits[at++] = *c;
-    d.n_digits = sk_max(at, d.n_whole);
+    memcpy(d.digits + start, text, size);
+    d.n_digits = sk_max(start + size, d.n_whole);
     return d;
 }
 

@@ -135,7 +135,7 @@ static sk_term literal(sk_schema_compiler *c, json_object *value)
     bool object = json_object_is_type(value, json_type_object);
     if (!object && !json_object_is_type(value, json_type_array)) {
         const char *text = sk_json_spell(value, 0, NULL);
-        if (!text) t->fault = SK_FAULT_MEMORY;
+        if (!text) sk_terms_fail(t, SK_FAULT_MEMORY);
         return sk_text(t, text ? text : "");
     }
     size_t mark = SK_PUSH_ALL(t, sk_text(t, object ? "{" : "["), c->gap), first = sk_mark(t);

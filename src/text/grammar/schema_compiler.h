@@ -108,7 +108,8 @@ sk_term sk_pattern_of(sk_schema_compiler *c, const char *pattern, sk_spelling sp
 
 sk_term sk_objects_of(sk_schema_compiler *c, const sk_demand *d);
 sk_demand sk_property_demand(sk_schema_compiler *c, const sk_demand *d, const char *name);
-bool sk_may_write_property(const sk_demand *d, const char *name);
+bool sk_is_required(sk_schema_compiler *c, const sk_demand *d, const char *name);
+bool sk_may_write_property(sk_schema_compiler *c, const sk_demand *d, const char *name);
 
 /* ---- schema_overlap.c ---- */
 

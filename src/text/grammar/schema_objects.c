@@ -50,17 +50,23 @@ static bool wants_unnamed(const sk_demand *d)
     return !names_some || sk_has_keyword(d, "additionalProperties");
 }
 
-bool sk_may_write_property(const sk_demand *d, const char *name)
+bool sk_is_required(sk_schema_compiler *c, const sk_demand *d, const char *name)
 {
     for (size_t i = 0; i < d->n_clauses; i++) {
-        if (json_object_object_get_ex(sk_keyword(d, i, "properties"), name, NULL)) return true;
         json_object *required = sk_keyword(d, i, "required");
-        for (size_t j = 0; j < sk_json_length(required); j++) {
+        for (size_t j = 0; j < sk_json_length(required) && sk_spend(c->t, 1); j++) {
             const char *other = json_object_get_string(json_object_array_get_idx(required, j));
             if (other && !strcmp(other, name)) return true;
         }
     }
-    return wants_unnamed(d) || sk_has_keyword(d, "patternProperties");
+    return false;
+}
+
+bool sk_may_write_property(sk_schema_compiler *c, const sk_demand *d, const char *name)
+{
+    for (size_t i = 0; i < d->n_clauses; i++)
+        if (json_object_object_get_ex(sk_keyword(d, i, "properties"), name, NULL)) return true;
+    return wants_unnamed(d) || sk_has_keyword(d, "patternProperties") || sk_is_required(c, d, name);
 }
 
 static void add_name(object_plan *p, const char *name, json_object *required)

@@ -26,7 +26,7 @@ static bool properties_overlap(sk_schema_compiler *c, const sk_demand *written,
         for (size_t j = 0; j < sk_json_length(required) && !c->t->fault; j++) {
             const char *name = json_object_get_string(json_object_array_get_idx(required, j));
             if (!name) continue;
-            if (!sk_may_write_property(written, name)) return false;
+            if (!sk_may_write_property(c, written, name)) return false;
             sk_demand ours = sk_property_demand(c, written, name);
             sk_demand theirs = sk_property_demand(c, other, name);
             if (!overlap(c, &ours, &theirs, depth)) return false;
@@ -82,20 +82,6 @@ static bool lists_new_values(sk_schema_compiler *c, const sk_demand *d, json_obj
     return fresh;
 }
 
-static bool is_required(sk_schema_compiler *c, const sk_demand *d, const char *name)
-{
-    for (size_t i = 0; i < d->n_clauses; i++) {
-        json_object *required = sk_keyword(d, i, "required");
-        for (size_t j = 0; j < sk_json_length(required) && sk_spend(c->t, 1); j++) {
-            json_object *entry = json_object_array_get_idx(required, j);
-            if (json_object_is_type(entry, json_type_string) &&
-                strcmp(json_object_get_string(entry), name) == 0)
-                return true;
-        }
-    }
-    return false;
-}
-
 static bool writes_only_objects(const sk_demand *d)
 {
     sk_demand rest;
@@ -114,7 +100,7 @@ static bool are_tagged_by(sk_schema_compiler *c, const sk_demand *rest, json_obj
     for (size_t i = 0; tagged && i < sk_json_length(branches); i++) {
         sk_demand tag = *rest;
         sk_demand_also(c, &tag, json_object_array_get_idx(branches, i));
-        tagged = !name || (writes_only_objects(&tag) && is_required(c, &tag, name));
+        tagged = !name || (writes_only_objects(&tag) && sk_is_required(c, &tag, name));
         if (tagged && name) tag = sk_property_demand(c, &tag, name);
         tagged = tagged && lists_new_values(c, &tag, seen);
     }

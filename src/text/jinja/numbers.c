@@ -1,13 +1,12 @@
-/* The C library only ever sees digits and an exponent here, never a decimal point, so a program
- * that sets a locale gets the same prompts. */
+/* Python's numbers, read and written the same in any locale. */
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <strings.h>
 
+#include "text/digits.h"
 #include "text/jinja/value.h"
 
-enum { MAX_DIGITS = 17, MAX_FLOAT_TEXT = 400, MAX_EXPONENT = 100000, NO_DIGIT = 36 };
+enum { MAX_EXPONENT = 100000, NO_DIGIT = 36 };
 
 void skj_overflow(skj_run *run)
 {
@@ -20,31 +19,6 @@ int64_t skj_truncate(skj_run *run, double real)
     return (int64_t)real;
 }
 
-static double from_digits(const char *digits, int exponent)
-{
-    char text[MAX_FLOAT_TEXT + 16];
-    snprintf(text, sizeof text, "%se%d", digits, exponent);
-    return strtod(text, NULL);
-}
-
-/* The fewest digits that read back as `real`. Returns the exponent of the first. */
-static int shortest_digits(double real, char digits[MAX_DIGITS + 1])
-{
-    for (int n = 1;; n++) {
-        char text[MAX_DIGITS + 16];
-        snprintf(text, sizeof text, "%.*e", n - 1, real);
-        const char *mark = strchr(text, 'e');
-        int exponent = (int)strtol(mark + 1, NULL, 10);
-        snprintf(digits, MAX_DIGITS + 1, "%c%.*s", text[0], n - 1, mark - (n - 1));
-        double nearest = from_digits(digits, exponent - (n - 1));
-        if (n == MAX_DIGITS || nearest == real) return exponent;
-        /* Above a power of two the spacing doubles, so the next decimal up may still do. */
-        if (nearest < real && digits[n - 1]++ != '9' &&
-            from_digits(digits, exponent - (n - 1)) == real)
-            return exponent;
-    }
-}
-
 void skj_write_float(skj_run *run, double real)
 {
     static const char zeros[] = "0000000000000000";
@@ -53,8 +27,8 @@ void skj_write_float(skj_run *run, double real)
         skj_write_plain(run, isnan(real) ? "nan" : "inf");
         return;
     }
-    char digits[MAX_DIGITS + 1], text[64];
-    int exponent = shortest_digits(fabs(real), digits), n = (int)strlen(digits);
+    char digits[SK_MAX_SHORTEST_DIGITS + 1], text[64];
+    int exponent = sk_shortest_digits(fabs(real), digits), n = (int)strlen(digits);
     skj_spend(run, 16 * (size_t)n);
     if (exponent < -4 || exponent >= 16)
         snprintf(text, sizeof text, "%c%s%se%+03d", digits[0], n > 1 ? "." : "", digits + 1,
@@ -116,13 +90,13 @@ static bool is_word(skj_text text, const char *word)
 
 static bool parse_magnitude(skj_run *run, skj_text text, double *real)
 {
-    char digits[MAX_FLOAT_TEXT + 1] = "";
+    char digits[SK_MAX_DIGITS + 1] = "";
     size_t n = 0, at = 0;
     int scale = 0;
     for (bool fraction = false; at < text.size && (text.data[at] | 0x20) != 'e'; at++) {
         if (text.data[at] == '.' && !fraction) {
             fraction = true;
-        } else if (digit_value(text.data[at]) < 10 && n < MAX_FLOAT_TEXT) {
+        } else if (digit_value(text.data[at]) < 10 && n < SK_MAX_DIGITS) {
             digits[n++] = text.data[at];
             scale += fraction;
         } else if (!separates_digits(text, at, 10)) {
@@ -132,8 +106,8 @@ static bool parse_magnitude(skj_run *run, skj_text text, double *real)
     int64_t exponent = 0;
     if (at < text.size && !skj_parse_integer(run, skj_cut(text, at + 1, text.size), 10, &exponent))
         return false;
-    *real =
-        from_digits(digits, (int)fmax(-MAX_EXPONENT, fmin((double)exponent, MAX_EXPONENT)) - scale);
+    *real = sk_from_digits(digits,
+                           (int)fmax(-MAX_EXPONENT, fmin((double)exponent, MAX_EXPONENT)) - scale);
     return n;
 }
 
