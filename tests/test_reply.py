@@ -20,9 +20,11 @@ PROPERTIES = {
     "word": {"enum": ["1", "true"]},
     "narrowed": {"allOf": [{"type": ["string", "number"]}, {"const": "7"}]},
     "cycle": {"$ref": "#/$defs/cycle"},
+    "escaped": {"$ref": "#/$defs/Name%5Bstr%5D"},
     "any": {},
 }
 DEFINITIONS = {"point": {"type": "object"}, "cycle": {"oneOf": [{"$ref": "#/$defs/cycle"}] * 9}}
+DEFINITIONS["Name[str]"] = {"type": "string"}
 TOOLS = [
     {"function": {"name": "f", "parameters": {"properties": PROPERTIES, "$defs": DEFINITIONS}}},
     {
@@ -166,6 +168,7 @@ def test_too_much_to_stop_at(stream, stops):
         ("either", '{"x": "\n"}', r'"{\"x\": \"\n\"}"'),
         ("word", "true", '"true"'),
         ("narrowed", "7", '"7"'),
+        ("escaped", "7", '"7"'),
         ("cycle", "7", "7"),
         ("any", "[1, true]", "[1, true]"),
         ("undeclared", '"q"', '"q"'),

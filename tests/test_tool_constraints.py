@@ -117,6 +117,12 @@ def test_strict_tools_skip_what_cannot_be_enforced(driver, style):
     assert accepted(driver, texts, tools=[tool("f", odd)], syntax=syntax) == texts[:1]
 
 
+def test_typing_parameters_counts_towards_the_limit(driver):
+    """Each parameter's type is sought in every branch."""
+    schema = {"properties": {f"p{i}": {} for i in range(3000)}, "anyOf": [{}] * 50000}
+    assert "too large" in match(driver, tools=[tool("f", schema)], syntax=TAG_CALLS)["error"]
+
+
 def test_the_model_may_open_its_reasoning(driver):
     texts = ["«think»\n\n7", "7", "«think»7", "«think»\n\n«think»\n\n7"]
     assert accepted(driver, texts, schema=COUNT, may_reason=True) == texts[:2]

@@ -24,5 +24,14 @@ unsigned sk_declared_types(const json_object *schema);
 json_object *sk_tool_function(const json_object *tools, size_t i);
 json_object *sk_find_tool(const json_object *tools, const char *name);
 
-/* The types that a parameter may have. `tool` may be NULL. */
-unsigned sk_parameter_types(const json_object *tool, const char *name);
+/* What a "$ref" within `root` points to, or NULL. Sets `*failed` without memory. */
+json_object *sk_follow_reference(json_object *root, const char *reference, bool *failed);
+
+typedef struct {
+    json_object *root;
+    size_t visits; /* to schemas: what the search cost */
+    bool failed;   /* for want of memory */
+} sk_type_search;
+
+/* The types that a parameter may have. `tool` may be NULL. Fills `search`. */
+unsigned sk_parameter_types(const json_object *tool, const char *name, sk_type_search *search);

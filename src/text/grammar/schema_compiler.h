@@ -85,7 +85,7 @@ void sk_cannot_enforce(sk_schema_compiler *c, const char *keyword, const char *w
 /* The values that meet the demand, as a rule that is defined later. */
 sk_term sk_values_of(sk_schema_compiler *c, const sk_demand *d);
 
-/* The term that was noted under c->key. */
+/* The term, or other number, that was noted under c->key. */
 bool sk_recall(sk_schema_compiler *c, sk_term *term);
 sk_term sk_note(sk_schema_compiler *c, sk_term term);
 

@@ -101,19 +101,11 @@ static void add_clause(sk_schema_compiler *c, sk_demand *d, sk_clause clause)
 
 static json_object *follow_reference(sk_schema_compiler *c, const char *reference)
 {
-    if (!sk_skip(&reference, "#")) return NULL;
-    sk_buffer pointer = {0};
-    sk_buffer_append_string(&pointer, "");
-    while (*reference) {
-        uint32_t byte = (unsigned char)*reference++;
-        if (byte == '%') sk_read_hex(&reference, 2, &byte);
-        sk_buffer_append(&pointer, &(char){(char)byte}, 1);
-    }
-    json_object *target = NULL;
-    if (pointer.failed) sk_terms_fail(c->t, SK_FAULT_MEMORY);
-    bool found = sk_spend(c->t, pointer.size) && !json_pointer_get(c->root, pointer.data, &target);
-    sk_buffer_free(&pointer);
-    return found ? target : NULL;
+    if (!sk_spend(c->t, strlen(reference))) return NULL;
+    bool failed = false;
+    json_object *target = sk_follow_reference(c->root, reference, &failed);
+    if (failed) sk_terms_fail(c->t, SK_FAULT_MEMORY);
+    return target;
 }
 
 static void add_schema(sk_schema_compiler *c, sk_demand *d, json_object *schema, unsigned depth);

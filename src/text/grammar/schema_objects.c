@@ -114,6 +114,19 @@ static sk_term keys_allowed(object_plan *p)
     return sk_both(c->t, sk_pop_choice(c->t, mark), keys);
 }
 
+/* Noted, since each branch of a union may name it, and the search visits them all. */
+static unsigned parameter_types(sk_schema_compiler *c, const char *name)
+{
+    uint32_t types;
+    sk_buffer_printf(&c->key, "types %s", name);
+    if (sk_recall(c, &types)) return types;
+    sk_type_search search;
+    types = sk_parameter_types(c->tool, name, &search);
+    if (search.failed) sk_terms_fail(c->t, SK_FAULT_MEMORY);
+    sk_spend(c->t, search.visits);
+    return sk_note(c, types);
+}
+
 static sk_term member_of(const object_plan *p, sk_term key, sk_demand *value, const char *name)
 {
     sk_terms *t = p->c->t;
@@ -121,7 +134,7 @@ static sk_term member_of(const object_plan *p, sk_term key, sk_demand *value, co
     if (!p->tags)
         return SK_SEQUENCE(t, sk_text(t, "\""), key, p->c->colon, sk_values_of(p->c, value));
     value->form = SK_AS_PARAMETER;
-    value->read_as = name ? sk_parameter_types(p->c->tool, name) : SK_TYPE_ANY;
+    value->read_as = name ? parameter_types(p->c, name) : SK_TYPE_ANY;
     value->types &= value->read_as;
     return SK_SEQUENCE(t, sk_text(t, SK_PARAMETER_START), key, sk_text(t, ">\n"),
                        sk_values_of(p->c, value), sk_text(t, "\n" SK_PARAMETER_END "\n"));

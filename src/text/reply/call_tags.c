@@ -81,8 +81,10 @@ static void feed_key(sk_call_parser *parser, char byte)
         return;
     }
     const char *key = trimmed_word(parser);
-    parser->types = sk_parameter_types(parser->tool, key);
+    sk_type_search search;
+    parser->types = sk_parameter_types(parser->tool, key, &search);
     sk_buffer *json = sk_call_arguments(parser);
+    json->failed |= search.failed;
     sk_buffer_append_string(json, parser->n_parameters++ ? ", \"" : "{\"");
     sk_append_escaped(json, key, strlen(key));
     sk_buffer_append_string(json, parser->types == SK_TYPE_STRING ? "\": \"" : "\": ");
