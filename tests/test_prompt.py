@@ -120,6 +120,11 @@ def test_system_messages(build):
     )
 
 
+def test_text_after_a_billing_line_is_kept(build):
+    prompt = build(system("x-anthropic-billing-header: cch=1;\r\n\r\nRules"), user("Hi"))
+    assert prompt["text"] == turn("system", "Rules") + turn("user", "Hi") + ASK
+
+
 @pytest.mark.parametrize("message", [tool("result"), user("no query")])
 def test_a_history_without_a_query_gets_an_empty_one(build, message):
     expected = turn("system", "s") + turn("user", "") + turn(*message.values()) + ASK

@@ -112,8 +112,13 @@ static sankan_status add_other(sk_content *content, json_object *part, const cha
 static void add_text(sk_content *content, json_object *string, const char *role)
 {
     const char *bytes = json_object_get_string(string);
-    if (strcmp(role, "system") != 0 || strncmp(bytes, BILLING_HEADER, strlen(BILLING_HEADER)) != 0)
-        sk_buffer_append(&content->text, bytes, (size_t)json_object_get_string_len(string));
+    size_t start = 0;
+    if (!strcmp(role, "system") && !strncmp(bytes, BILLING_HEADER, strlen(BILLING_HEADER))) {
+        start = strcspn(bytes, "\r\n"); /* a proxy may have joined the real text to it */
+        start += strspn(bytes + start, "\r\n");
+    }
+    sk_buffer_append(&content->text, bytes + start,
+                     (size_t)json_object_get_string_len(string) - start);
 }
 
 sankan_status sk_content_add(sk_content *content, json_object *given, const char *role,
