@@ -8,8 +8,9 @@
 enum { N_LENGTHS = SK_MAX_PLAIN_LENGTH + 1 };
 
 typedef struct {
+    uint64_t key; /* the slice, then the first seven bytes */
     sk_bytes bytes;
-    uint32_t token, slice;
+    uint32_t token;
 } entry;
 
 sk_bytes sk_token_symbols(const sk_token_index *index, int32_t token)
@@ -74,9 +75,25 @@ static size_t length_as(const sk_shape *shape, sk_bytes bytes)
 static int compare_entries(const void *a, const void *b)
 {
     const entry *x = a, *y = b;
-    if (x->slice != y->slice) return (int)x->slice - (int)y->slice;
+    if (x->key != y->key) return x->key < y->key ? -1 : 1;
     int order = memcmp(x->bytes.data, y->bytes.data, sk_min(x->bytes.size, y->bytes.size));
     return order ? order : (int)x->bytes.size - (int)y->bytes.size;
+}
+
+/* By the keys' bytes from `shift` down: qsort alone takes most of the time of indexing. */
+static void sort_entries(entry *entries, entry *scratch, size_t n, int shift)
+{
+    if (n < 32 || shift < 0) {
+        if (n > 1) qsort(entries, n, sizeof *entries, compare_entries);
+        return;
+    }
+    uint32_t ends[257] = {0};
+    for (size_t i = 0; i < n; i++) ends[(entries[i].key >> shift & 0xff) + 1]++;
+    for (size_t byte = 1; byte < 256; byte++) ends[byte] += ends[byte - 1];
+    for (size_t i = 0; i < n; i++) scratch[ends[entries[i].key >> shift & 0xff]++] = entries[i];
+    memcpy(entries, scratch, n * sizeof *entries);
+    for (size_t byte = 0, start = 0; byte < 256; start = ends[byte++])
+        sort_entries(entries + start, scratch, ends[byte] - start, shift - 8);
 }
 
 /* Tokens with equal bytes get a node each. */
@@ -126,6 +143,7 @@ static uint32_t classify(sk_token_index *index, sk_bytes bytes, uint32_t token)
     return SK_N_SLICES;
 }
 
+/* `entries` has room for the tokens twice. */
 static bool arrange(sk_token_index *index, entry *entries, size_t n_tokens)
 {
     index->plain = shape_of(PLAIN, PLAIN);
@@ -137,10 +155,13 @@ static bool arrange(sk_token_index *index, entry *entries, size_t n_tokens)
     for (uint32_t token = 0; token < n_tokens; token++) {
         sk_bytes bytes = sk_token_symbols(index, (int32_t)token);
         if (!bytes.size) continue;
-        entries[n] = (entry){bytes, token, classify(index, bytes, token)};
-        counts[entries[n++].slice]++;
+        uint64_t key = classify(index, bytes, token);
+        counts[key]++;
+        for (size_t i = 0; i < 7; i++)
+            key = key << 8 | (i < bytes.size ? (uint8_t)bytes.data[i] : 0);
+        entries[n++] = (entry){key, bytes, token};
     }
-    qsort(entries, n, sizeof *entries, compare_entries);
+    sort_entries(entries, entries + n, n, 56);
     uint32_t spare = (uint32_t)(index->n_words - 1) * 64;
     for (size_t i = 0; i < SK_N_SLICES; entries += counts[i++])
         if (!build_trie(&index->slices[i].trie, entries, counts[i], spare)) return false;
@@ -156,7 +177,7 @@ sankan_status sk_token_index_create(sk_token_index **index, const sk_tokenizer *
     *made = (sk_token_index){.tokenizer = tokenizer, .n_words = sk_div_up(n_tokens, 64) + 1};
     sk_find_tags(tokenizer, made->tags);
     made->plain_masks = calloc((N_LENGTHS + SK_N_SLICES) * made->n_words, sizeof(uint64_t));
-    entry *entries = calloc(n_tokens, sizeof *entries);
+    entry *entries = calloc(2 * n_tokens, sizeof *entries);
     bool whole = made->plain_masks && entries && arrange(made, entries, n_tokens);
     free(entries);
     if (!whole) {
