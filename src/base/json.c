@@ -70,3 +70,29 @@ const char *sk_json_string(const json_object *object, const char *key)
 {
     return json_object_get_string(sk_json_member(object, key, json_type_string));
 }
+
+void sk_json_put(json_object *object, const char *key, json_object *value, bool *failed)
+{
+    if (object && value && !json_object_object_add(object, key, value)) return;
+    json_object_put(value);
+    *failed = true;
+}
+
+void sk_json_push(json_object *array, json_object *value, bool *failed)
+{
+    if (array && value && !json_object_array_add(array, value)) return;
+    json_object_put(value);
+    *failed = true;
+}
+
+json_object *sk_json_copy_members(json_object *object, bool *failed)
+{
+    json_object *copy = json_object_new_object();
+    *failed |= !copy;
+    if (!object) return copy;
+    json_object_object_foreach(object, key, value)
+    {
+        if (value) sk_json_put(copy, key, json_object_get(value), failed);
+    }
+    return copy;
+}

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <json.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -24,6 +25,14 @@ size_t sk_json_length(const json_object *array);
 
 /* The string member, or NULL. */
 const char *sk_json_string(const json_object *object, const char *key);
+
+/* These take over `value`, and set `*failed` if it or the container is NULL or there is no memory.
+ * So a builder checks once, at its end. */
+void sk_json_put(json_object *object, const char *key, json_object *value, bool *failed);
+void sk_json_push(json_object *array, json_object *value, bool *failed);
+
+/* A new object that shares the members of `object`, which may be NULL. */
+json_object *sk_json_copy_members(json_object *object, bool *failed);
 
 /* Steps a json_object_iter through an object, which may be NULL. */
 #define SK_EACH_MEMBER(object, member)                                                             \

@@ -18,11 +18,9 @@ bool sk_recall(sk_schema_compiler *c, sk_term *term)
 
 sk_term sk_note(sk_schema_compiler *c, sk_term term)
 {
-    json_object *known = json_object_new_int((int32_t)term);
-    if (!known || json_object_object_add(c->known, c->key.data, known)) {
-        json_object_put(known);
-        sk_terms_fail(c->t, SK_FAULT_MEMORY);
-    }
+    bool failed = false;
+    sk_json_put(c->known, c->key.data, json_object_new_int((int32_t)term), &failed);
+    if (failed) sk_terms_fail(c->t, SK_FAULT_MEMORY);
     sk_buffer_truncate(&c->key, 0);
     return term;
 }

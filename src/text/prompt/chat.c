@@ -18,32 +18,6 @@ static const char CHATML[] =
     "{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
 
-void sk_put_member(json_object *object, const char *key, json_object *value, bool *failed)
-{
-    if (object && value && !json_object_object_add(object, key, value)) return;
-    json_object_put(value);
-    *failed = true;
-}
-
-void sk_put_item(json_object *array, json_object *value, bool *failed)
-{
-    if (array && value && !json_object_array_add(array, value)) return;
-    json_object_put(value);
-    *failed = true;
-}
-
-json_object *sk_copy_members(json_object *object, bool *failed)
-{
-    json_object *copy = json_object_new_object();
-    *failed |= !copy;
-    if (!object) return copy;
-    json_object_object_foreach(object, key, value)
-    {
-        if (value) sk_put_member(copy, key, json_object_get(value), failed);
-    }
-    return copy;
-}
-
 sankan_status sk_chat_render(const sk_chat *chat, json_object *variables, sk_rendering *out,
                              sankan_error *err)
 {
@@ -51,8 +25,8 @@ sankan_status sk_chat_render(const sk_chat *chat, json_object *variables, sk_ren
     sk_bytes bos = sk_tokenizer_bytes(chat->tokenizer, vocabulary->bos);
     sk_bytes eos = sk_tokenizer_bytes(chat->tokenizer, vocabulary->eos);
     bool failed = false;
-    sk_put_member(variables, "bos_token", sk_jinja_trusted_string(bos.data, bos.size), &failed);
-    sk_put_member(variables, "eos_token", sk_jinja_trusted_string(eos.data, eos.size), &failed);
+    sk_json_put(variables, "bos_token", sk_jinja_trusted_string(bos.data, bos.size), &failed);
+    sk_json_put(variables, "eos_token", sk_jinja_trusted_string(eos.data, eos.size), &failed);
     return failed ? sk_out_of_memory(err) : sk_jinja_render(chat->jinja, variables, out, err);
 }
 

@@ -24,14 +24,6 @@ struct sk_chat {
     size_t n_opening;
 };
 
-/* These take over `value`, and set `*failed` if it or the container is NULL or there is no memory.
- * So a builder checks once, at its end. */
-void sk_put_member(json_object *object, const char *key, json_object *value, bool *failed);
-void sk_put_item(json_object *array, json_object *value, bool *failed);
-
-/* A new object that shares the members of `object`, which may be NULL. */
-json_object *sk_copy_members(json_object *object, bool *failed);
-
 /* Adds bos_token and eos_token to `variables`, and renders. */
 sankan_status sk_chat_render(const sk_chat *chat, json_object *variables, sk_rendering *out,
                              sankan_error *err);

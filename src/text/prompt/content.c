@@ -57,8 +57,8 @@ static json_object *take_text(sk_content *content)
 static json_object *add_part(sk_content *content, const char *type)
 {
     json_object *part = json_object_new_object();
-    sk_put_member(part, "type", json_object_new_string(type), &content->failed);
-    sk_put_item(content->parts, part, &content->failed);
+    sk_json_put(part, "type", json_object_new_string(type), &content->failed);
+    sk_json_push(content->parts, part, &content->failed);
     return content->failed ? NULL : part;
 }
 
@@ -66,7 +66,7 @@ static void end_text_part(sk_content *content)
 {
     if (!content->text.size) return;
     json_object *part = add_part(content, "text");
-    sk_put_member(part, "text", take_text(content), &content->failed);
+    sk_json_put(part, "text", take_text(content), &content->failed);
 }
 
 /* The template sees a bare part, which remembers the client's. */
@@ -171,10 +171,10 @@ json_object *sk_list_images(const json_object *messages, bool *failed)
             json_object *given = json_object_get_userdata(json_object_array_get_idx(parts, j));
             if (!given) continue;
             json_object *image = json_object_new_object();
-            sk_put_member(image, "part", json_object_get(given), failed);
-            sk_put_member(image, "from_tool", json_object_new_boolean(sk_has_role(message, "tool")),
-                          failed);
-            sk_put_item(images, image, failed);
+            sk_json_put(image, "part", json_object_get(given), failed);
+            sk_json_put(image, "from_tool", json_object_new_boolean(sk_has_role(message, "tool")),
+                        failed);
+            sk_json_push(images, image, failed);
         }
     }
     return images;
@@ -194,8 +194,8 @@ bool sk_leave_out_image(const sk_prompt *prompt, size_t index, const char *cause
     bool failed = notice.failed;
     /* A part that has a text is that text, whatever its type. */
     if (!failed)
-        sk_put_member(sk_prompt_image(prompt, index), "text", json_object_new_string(notice.data),
-                      &failed);
+        sk_json_put(sk_prompt_image(prompt, index), "text", json_object_new_string(notice.data),
+                    &failed);
     sk_buffer_free(&notice);
     return !failed;
 }

@@ -53,11 +53,11 @@ static json_object *new_string(const char *start, const char *end)
 /* Adds a copy of `original`, which may be NULL, with the content in hand. */
 static json_object *add_message(normalizer *job, json_object *original, const char *role)
 {
-    json_object *message = sk_copy_members(original, &job->failed);
+    json_object *message = sk_json_copy_members(original, &job->failed);
     /* The role is one of ours, and some templates make a control token of it. */
-    sk_put_member(message, "role", sk_jinja_trusted_string(role, strlen(role)), &job->failed);
-    sk_put_member(message, "content", sk_content_take(&job->content), &job->failed);
-    sk_put_item(job->result, message, &job->failed);
+    sk_json_put(message, "role", sk_jinja_trusted_string(role, strlen(role)), &job->failed);
+    sk_json_put(message, "content", sk_content_take(&job->content), &job->failed);
+    sk_json_push(job->result, message, &job->failed);
     return job->failed ? NULL : message;
 }
 
@@ -133,17 +133,17 @@ static void normalize_calls(normalizer *job, json_object *message)
         json_object *function = sk_json_member(original, "function", json_type_object);
         if (!function) function = original;
         if (!sk_json_string(function, "name")) continue;
-        json_object *call = sk_copy_members(original, &job->failed);
+        json_object *call = sk_json_copy_members(original, &job->failed);
         json_object *arguments = json_object_object_get(function, "arguments");
-        function = sk_copy_members(function, &job->failed);
-        sk_put_member(function, "arguments", normal_arguments(job, arguments), &job->failed);
-        sk_put_member(call, "function", function, &job->failed);
-        sk_put_item(calls, call, &job->failed);
+        function = sk_json_copy_members(function, &job->failed);
+        sk_json_put(function, "arguments", normal_arguments(job, arguments), &job->failed);
+        sk_json_put(call, "function", function, &job->failed);
+        sk_json_push(calls, call, &job->failed);
     }
     json_object_object_del(message, "tool_calls");
     job->failed |= !calls;
     if (sk_json_length(calls))
-        sk_put_member(message, "tool_calls", calls, &job->failed);
+        sk_json_put(message, "tool_calls", calls, &job->failed);
     else
         json_object_put(calls);
 }
@@ -177,7 +177,7 @@ static void add_assistant(normalizer *job, json_object *original)
         reasoning = json_object_get(given);
     }
     json_object *message = add_message(job, original, "assistant");
-    sk_put_member(message, "reasoning_content", reasoning, &job->failed);
+    sk_json_put(message, "reasoning_content", reasoning, &job->failed);
     if (message) normalize_calls(job, message);
 }
 
@@ -204,7 +204,7 @@ static void order_results(normalizer *job, size_t first, const json_object *call
     job->failed |= !results;
     for (size_t i = 0; i < sk_json_length(calls); i++) {
         const char *id = sk_json_string(json_object_array_get_idx(calls, i), "id");
-        if (id) sk_put_member(ranks, id, json_object_new_uint64(i), &job->failed);
+        if (id) sk_json_put(ranks, id, json_object_new_uint64(i), &job->failed);
     }
     if (results && !job->failed) {
         for (size_t i = 0; i < n; i++) {

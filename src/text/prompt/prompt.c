@@ -69,9 +69,9 @@ static sk_reply_start mark_prefill(const sk_chat *chat, json_object *messages, b
     sk_buffer marked = {0};
     sk_buffer_append(&marked, sk_json_string(message, key), text_size(message, key));
     sk_buffer_append_string(&marked, PREFILL_END);
-    sk_put_member(message, key,
-                  marked.failed ? NULL : json_object_new_string_len(marked.data, (int)marked.size),
-                  failed);
+    sk_json_put(message, key,
+                marked.failed ? NULL : json_object_new_string_len(marked.data, (int)marked.size),
+                failed);
     sk_buffer_free(&marked);
     return in_text ? SK_START_MID_TEXT : SK_START_MID_REASONING;
 }
@@ -115,7 +115,7 @@ static json_object *shown_tools(const json_object *tools, bool *failed)
         json_object *tool = json_object_array_get_idx(tools, i);
         if (tool &&
             !json_object_get_boolean(sk_json_member(tool, "defer_loading", json_type_boolean)))
-            sk_put_item(shown, json_object_get(tool), failed);
+            sk_json_push(shown, json_object_get(tool), failed);
     }
     if (sk_json_length(shown)) return shown;
     json_object_put(shown);
@@ -126,24 +126,24 @@ static json_object *shown_tools(const json_object *tools, bool *failed)
 static json_object *make_variables(const prompt_job *job, json_object *messages, bool *failed)
 {
     const sk_conversation *conversation = job->conversation;
-    json_object *variables = sk_copy_members(conversation->kwargs, failed);
-    sk_put_member(variables, "messages", messages, failed);
+    json_object *variables = sk_json_copy_members(conversation->kwargs, failed);
+    sk_json_put(variables, "messages", messages, failed);
     if (!variables) return NULL;
     json_object *tools = shown_tools(conversation->tools, failed);
     if (json_object_object_add(variables, "tools", tools)) {
         json_object_put(tools);
         *failed = true;
     }
-    sk_put_member(variables, "add_generation_prompt",
-                  json_object_new_boolean(job->prefill == SK_START_TURN), failed);
-    sk_put_member(variables, "enable_thinking",
-                  json_object_new_boolean(job->effort != SK_EFFORT_OFF), failed);
+    sk_json_put(variables, "add_generation_prompt",
+                json_object_new_boolean(job->prefill == SK_START_TURN), failed);
+    sk_json_put(variables, "enable_thinking", json_object_new_boolean(job->effort != SK_EFFORT_OFF),
+                failed);
     json_object_object_del(variables, "reasoning_effort");
     if (job->effort != SK_EFFORT_OFF && job->chat->traits.tiers) {
         const char *tier = job->effort == SK_EFFORT_LOW      ? "low"
                            : job->effort == SK_EFFORT_MEDIUM ? "medium"
                                                              : job->chat->top_tier;
-        sk_put_member(variables, "reasoning_effort", json_object_new_string(tier), failed);
+        sk_json_put(variables, "reasoning_effort", json_object_new_string(tier), failed);
     }
     return variables;
 }
