@@ -18,9 +18,9 @@ set_target_properties(sankan_shared PROPERTIES
 
 install(TARGETS sankan)
 install(TARGETS sankan_shared EXPORT sankan)
-install(FILES ${PROJECT_SOURCE_DIR}/include/sankan.h TYPE INCLUDE)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
+install(FILES ../include/sankan.h TYPE INCLUDE)
+install(FILES ../README.md ../CHANGELOG.md ../LICENSE TYPE DOC)
+install(DIRECTORY ../docs ../deploy TYPE DOC)
 
 set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sankan)
 write_basic_package_version_file(sankanConfigVersion.cmake COMPATIBILITY SameMajorVersion)

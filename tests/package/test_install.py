@@ -40,6 +40,8 @@ def test_the_program_and_its_companions(prefix, hybrid, command):
         "fish/vendor_completions.d/sankan.fish": "completions fish",
     }.items():
         assert (prefix / "share" / path).read_bytes() == command(*arguments.split()).stdout
+    for path in ("CHANGELOG.md", "docs/server.md", "deploy/sankan.service", "deploy/haproxy.cfg"):
+        assert (prefix / "share/doc/sankan" / path).read_bytes() == (ROOT / path).read_bytes()
 
 
 @on_linux
