@@ -12,9 +12,9 @@ import shlex
 import sys
 from pathlib import Path
 
-from benchmark import report
 from benchmark.programs import BenchError, Peer, Setup
-from benchmark.suites import SUITES, Bench
+from benchmark.serving import ROOT
+from benchmark.suites import INTERFACES, SUITES, Bench
 
 
 def positive(text: str) -> int:
@@ -41,7 +41,8 @@ def make_parser() -> argparse.ArgumentParser:
         "suites",
         nargs="*",
         metavar="SUITE",
-        help=f"of {', '.join(SUITES)}; by default all but tower, lookup and page",
+        help=f"of {', '.join(SUITES)}; `interfaces` is all from starts on; "
+        "by default all that come before tower",
     )
     for option, meaning in [
         ("--peer", "a llama-bench of ik_llama.cpp or llama.cpp, with any options; repeatable"),
@@ -52,28 +53,38 @@ def make_parser() -> argparse.ArgumentParser:
     add("--rounds", type=positive, default=3, help="default: %(default)s")
     add("--build", type=Path, default=Path("build"), help="holds sankan and read_bandwidth")
     add("--models", type=Path, help="where models are kept; default: BUILD/models")
+    add(
+        "--template",
+        type=Path,
+        default=ROOT / "tests/chat_template.jinja",
+        help="the chat template; default: the tests' small one",
+    )
     return parser
 
 
 def main() -> int:
     parser = make_parser()
     args = parser.parse_intermixed_args()
-    if unknown := set(args.suites) - set(SUITES):
+    names = [n for word in args.suites for n in (INTERFACES if word == "interfaces" else [word])]
+    if unknown := set(names) - set(SUITES):
         parser.error(
             f"no such suite: {', '.join(sorted(unknown))}; choose from {', '.join(SUITES)}"
         )
-    setup = Setup(args.build, args.models or args.build / "models", args.threads)
+    setup = Setup(args.build, args.models or args.build / "models", args.threads, args.template)
     bench = Bench(setup, args.peer, args.avx2_peer)
-    # These need torch and the test programs, a download, and Chromium.
-    on_request = {"tower", "lookup", "page"}
+    # Some need torch and the test programs, a download, or Chromium.
+    on_request = {"tower", "tower-pause", "lookup", "page", *INTERFACES}
     on_request |= set() if os.uname().machine == "x86_64" else {"avx2"}
 
-    print(report.HEADER, flush=True)
+    header = ""
     try:
-        for name in args.suites or [name for name in SUITES if name not in on_request]:
+        for name in names or [name for name in SUITES if name not in on_request]:
             rounds = [list(SUITES[name](bench)) for _ in range(args.rounds)]
-            for figures in zip(*rounds, strict=True):
-                print(report.row(figures), flush=True)
+            for first, *later in zip(*rounds, strict=True):
+                if header != first.HEADER:
+                    print("\n" * bool(header) + first.HEADER)
+                    header = first.HEADER
+                print(first.row(*later), flush=True)
     except (OSError, BenchError) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

@@ -1,8 +1,7 @@
-/* {"path" or "url", "min_tokens", "max_tokens", "output"} to the size and the time taken,
- * and in the output file the pixels that a tower would read. */
+/* {"path" or "url", "min_tokens", "max_tokens", "output"} to the size, and in the output file
+ * the pixels that a tower would read. */
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "formats/image/image.h"
 #include "json_lines.h"
@@ -22,9 +21,7 @@ static sankan_status convert(sankan_image file, json_object *request, json_objec
     json_object_object_add(answer, "height", json_object_new_uint64(size.height));
 
     uint8_t *rgb;
-    double start = sk_now();
     SK_TRY(sk_image_decode(file, size, &rgb, err));
-    json_object_object_add(answer, "seconds", json_object_new_double(sk_now() - start));
     FILE *output = fopen(sk_json_string(request, "output"), "wb");
     fwrite(rgb, 3, size.width * size.height, output);
     fclose(output);

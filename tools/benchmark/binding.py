@@ -6,11 +6,15 @@ import time
 from .programs import BenchError, Model, Setup
 
 
-def time_decoding(setup: Setup, model: Model, n_steps: int) -> float:
-    """Tokens a second as a stream's reader sees them, with default sampling and no drafts."""
+def add_package_to_path(setup: Setup) -> None:
     if not (setup.build / "python/sankan").exists():
         raise BenchError(f"configure {setup.build} with -DSANKAN_PYTHON=ON, and build it")
     sys.path.insert(0, str(setup.build / "python"))
+
+
+def time_decoding(setup: Setup, model: Model, n_steps: int) -> float:
+    """Tokens a second as a stream's reader sees them, with default sampling and no drafts."""
+    add_package_to_path(setup)
     import sankan
 
     path = model.file(setup.models)

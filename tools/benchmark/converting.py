@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .programs import Model, Setup, peak_memory_of, run
+from .programs import Model, Setup, peak_memory_of, time_read
 
 # The name of each output, and its options.
 OUTPUTS = {
@@ -29,10 +29,8 @@ class Conversion:
 
 def time_copy(source: Path) -> float:
     """Seconds to copy a file from the disk cache on to the disk, beside itself."""
+    time_read(source)
     with source.open("rb") as original, tempfile.TemporaryFile(dir=source.parent) as copy:
-        while original.read(1 << 20):
-            pass
-        original.seek(0)
         start = time.perf_counter()
         shutil.copyfileobj(original, copy, 1 << 20)
         copy.flush()
@@ -40,24 +38,15 @@ def time_copy(source: Path) -> float:
         return time.perf_counter() - start
 
 
-def time_start(setup: Setup, path: Path) -> float:
-    """The second of two runs, when the file is in the disk cache."""
-    options = "-t", setup.threads, "--device", "cpu", "--raw", "-p", "Hello", "-n", 1
-    for _warm_then_timed in range(2):
-        start = time.perf_counter()
-        run(setup.build / "sankan", "run", "-m", path, *options)
-    return time.perf_counter() - start
-
-
 def time_conversions(setup: Setup, model: Model) -> Iterator[Conversion]:
     """One output is on the disk at a time."""
     source = model.file(setup.models)
     for output, (name, *options) in OUTPUTS.items():
-        original = time_start(setup, source)
+        original = setup.time_start(source)
         with tempfile.TemporaryDirectory(dir=setup.models) as folder:
             path = Path(folder) / name
             command = setup.build / "sankan", "convert", source, path, "--no-mmproj", *options
             start = time.perf_counter()
             peak = peak_memory_of(*command, "-t", setup.threads)
             seconds = time.perf_counter() - start
-            yield Conversion(output, seconds, peak, time_start(setup, path), original)
+            yield Conversion(output, seconds, peak, setup.time_start(path), original)

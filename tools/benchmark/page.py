@@ -1,11 +1,17 @@
 """The chat page in Chromium, drawing a reply far faster than any model writes one."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from .programs import BenchError
 from .serving import ROOT, Server
+
+if TYPE_CHECKING:
+    from playwright.sync_api import Page
 
 N_TOKENS, TOKEN_SIZE, TOKENS_PER_SECOND = 20_000, 4, 2000
 
@@ -51,23 +57,31 @@ class Smoothness:
     busy_percent: float  # the main thread's CPU time, which other work on the machine leaves alone
 
 
+def manual() -> str:
+    return "\n".join(path.read_text() for path in sorted((ROOT / "docs").glob("*.md")))
+
+
 def replies() -> dict[str, str]:
     """The manual is ordinary Markdown. The others are one block each, which never settles."""
-    manual = "\n".join(path.read_text() for path in sorted((ROOT / "docs").glob("*.md")))
     code = "".join(path.read_text() for path in sorted((ROOT / "src/engine").glob("*.c")))
     items = "".join(f"{n + 1}. **Item {n}** with `code` and a few words\n" for n in range(N_TOKENS))
-    texts = {"mixed Markdown": manual, "one code block": f"```c\n{code}", "one list": items}
+    texts = {"mixed Markdown": manual(), "one code block": f"```c\n{code}", "one list": items}
     return {name: text[: N_TOKENS * TOKEN_SIZE] for name, text in texts.items()}
 
 
-def watch_reply(server: Server, text: str) -> Smoothness:
+@contextmanager
+def browsing() -> Iterator["Page"]:
     from playwright.sync_api import sync_playwright  # no other suite needs it
 
     if not (chromium := shutil.which("chromium")):
         raise BenchError("the page suite needs chromium on the path")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.goto(f"http://127.0.0.1:{server.port}")
+        yield playwright.chromium.launch(executable_path=chromium).new_page()
+
+
+def watch_reply(server: Server, text: str) -> Smoothness:
+    with browsing() as page:
+        page.goto(server.url)
         page.evaluate(PLAY, [text, TOKEN_SIZE, TOKENS_PER_SECOND])
         page.fill("#draft", "Write")
         devtools = page.context.new_cdp_session(page)

@@ -41,8 +41,18 @@ def peak_memory_of(*command: object) -> int:
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
+def time_read(path: Path) -> float:
+    """Seconds to read a file, or those of a folder."""
+    chunk, start = bytearray(1 << 20), time.perf_counter()
+    for each in path.iterdir() if path.is_dir() else [path]:
+        with each.open("rb", buffering=0) as file:
+            while file.readinto(chunk):
+                pass
+    return time.perf_counter() - start
+
+
 def generated(path: Path, script: Path, *options: str) -> Path:
-    """Has the script write the file, unless it exists."""
+    """Has the script write the file or folder, unless it exists."""
     if not path.exists():
         print(f"Generating {path}", file=sys.stderr)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -94,15 +104,17 @@ class Setup:
     build: Path
     models: Path
     threads: int
+    template: Path
 
     def read_bandwidth(self) -> float:
         return float(run(self.build / "read_bandwidth", self.threads))
 
-    def command_line(self, command: str, model: Model, *options: object) -> list[str]:
-        common = ("-m", model.file(self.models), "-t", self.threads, "--device", "cpu")
+    def command_line(self, command: str, model: Model | Path, *options: object) -> list[str]:
+        path = model.file(self.models) if isinstance(model, Model) else model
+        common = ("-m", path, "-t", self.threads, "--device", "cpu")
         return [str(word) for word in (self.build / "sankan", command, *common, *options)]
 
-    def sankan(self, command: str, model: Model, *options: object) -> str:
+    def sankan(self, command: str, model: Model | Path, *options: object) -> str:
         return run(*self.command_line(command, model, *options))
 
     def planned(self, model: Model, what: str) -> int:
@@ -127,17 +139,12 @@ class Setup:
             for row in json.loads(self.sankan("bench", model, *options))
         }
 
-    def time_start(self, model: Model) -> tuple[float, float]:
-        """Seconds to read the file from the disk cache, and from the start to the first token."""
-        chunk = bytearray(1 << 20)
-        for _warm_then_timed in range(2):
-            with model.file(self.models).open("rb", buffering=0) as file:
-                start = time.perf_counter()
-                while file.readinto(chunk):
-                    pass
-        read = time.perf_counter()
-        self.sankan("run", model, "--raw", "-p", "Hello", "-n", "1")
-        return read - start, time.perf_counter() - read
+    def time_start(self, path: Path) -> float:
+        """Seconds from the start to the first token, with the file in the disk cache."""
+        time_read(path)
+        start = time.perf_counter()
+        self.sankan("run", path, "--raw", "-p", "Hello", "-n", "1")
+        return time.perf_counter() - start
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ import json
 import re
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 from .programs import BenchError, Model, Setup
@@ -22,17 +23,26 @@ Body = dict[str, Any]
 class Server:
     port: int
 
-    def post(self, path: str, body: Body) -> list[tuple[float, bytes]]:
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    def lines(self, path: str, body: Body) -> Generator[tuple[float, bytes], None, None]:
         """The lines of the response that are not blank, each with the seconds until it came."""
         data = json.dumps(body).encode()
         with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
             start = time.perf_counter()
             connection.request("POST", path, data)
             response = connection.getresponse()
-            lines = [(time.perf_counter() - start, line) for line in response if line.strip()]
-        if response.status != 200:
-            raise BenchError(f"{path} gave {response.status}: {lines[0][1].decode()}")
-        return lines
+            if response.status != 200:
+                raise BenchError(f"{path} gave {response.status}: {response.read().decode()}")
+            yield from ((time.perf_counter() - start, line) for line in response if line.strip())
+
+    def post(self, path: str, body: Body) -> list[tuple[float, bytes]]:
+        return list(self.lines(path, body))
+
+    def ask(self, path: str, body: Body) -> Body:
+        return json.loads(self.post(path, body)[0][1])
 
     def decode_rate(self, n_streams: int, n_steps: int) -> float:
         """Tokens a second over all streams, from the first token to the last, with sampling."""
@@ -53,24 +63,26 @@ class Server:
         return seconds, json.loads(line)["usage"]
 
     def count(self, body: Body) -> int:
-        return int(json.loads(self.post("/v1/messages/count_tokens", body)[0][1])["input_tokens"])
+        return int(self.ask("/v1/messages/count_tokens", body)["input_tokens"])
 
 
 @contextmanager
-def serving(setup: Setup, model: Model, *options: object) -> Iterator[Server]:
-    command = [setup.build / "sankan", "serve", "-m", model.file(setup.models), "--port", 0]
-    command += ["--host", "127.0.0.1", "-t", setup.threads, "--device", "cpu", *options]
-    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
+def serving(setup: Setup, model: Model | Path, *options: object) -> Iterator[Server]:
+    command = setup.command_line("serve", model, "--host", "127.0.0.1", "--port", 0, *options)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        log = process.stderr or ()
+        reader = Thread(target=list, args=[log])  # a full pipe would stop the server
         try:
             line = ""
-            for line in process.stderr or ():
+            for line in log:
                 if found := re.search(r"listening on \S+:(\d+),", line):
+                    reader.start()
                     yield Server(int(found[1]))
                     return
             raise BenchError(f"the server did not start: {line.strip()}")
         finally:
             process.terminate()
-            process.communicate()
+            process.wait()
 
 
 def agent_steps() -> Iterator[list[Body]]:

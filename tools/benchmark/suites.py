@@ -3,31 +3,20 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+from . import features, files, page_waits
 from .binding import time_decoding
 from .converting import time_conversions, time_copy
 from .drafting import answer, simulate, tasks
 from .page import replies, watch_reply
-from .programs import BenchError, Model, Peer, Setup, Test
-from .serving import ROOT, serving, time_cached_turn
-from .towers import time_tower, time_transformers
+from .programs import BenchError, Model, Peer, Setup, Test, time_read
+from .report import Figure, Spread
+from .serving import serving, time_cached_turn
+from .towers import longest_pause, time_tower, time_transformers
 
 # The ternary weights at 1.75 bits, the other weights, and the recurrent state read and written.
 BYTES_PER_27B_TOKEN = 5.96e9
 
 LARGE, SMALL = Model("27b"), Model("1.7b")
-
-
-@dataclass(frozen=True)
-class Figure:
-    """One round's comparison of `ours` with `theirs`, whose ratio may have a target."""
-
-    work: str
-    against: str
-    ours: float
-    theirs: float
-    unit: str
-    at_least: float | None = None
-    at_most: float | None = None
 
 
 @dataclass(frozen=True)
@@ -114,7 +103,8 @@ def depth_27b(bench: Bench) -> Iterator[Figure]:
 
 
 def start_27b(bench: Bench) -> Iterator[Figure]:
-    read, first_token = bench.setup.time_start(LARGE)
+    path = LARGE.file(bench.setup.models)
+    first_token, read = bench.setup.time_start(path), time_read(path)
     yield Figure("27b, start to first token", "reading the file", first_token, read, "s", at_most=3)
 
 
@@ -130,14 +120,14 @@ def memory_27b(bench: Bench) -> Iterator[Figure]:
     yield Figure("27b, repacked weights", "the file", weights / 1e9, file / 1e9, "GB")
 
 
-def containers(bench: Bench, model: Model) -> Iterator[Figure]:
-    copy = time_copy(model.file(bench.setup.models))
-    for done in time_conversions(bench.setup, model):
-        work = f"{model.shape}, PTQ1_0 to {done.output}"
+def containers_27b(bench: Bench) -> Iterator[Figure]:
+    copy = time_copy(LARGE.file(bench.setup.models))
+    for done in time_conversions(bench.setup, LARGE):
+        work = f"27b, PTQ1_0 to {done.output}"
         yield Figure(work, "copying the input", done.seconds, copy, "s")
         yield Figure(f"{work}, peak memory", "the limit", done.peak_bytes / 1e9, 1, "GB", at_most=1)
         starts = done.start_seconds, done.original_start_seconds
-        yield Figure(f"{model.shape} {done.output}, start to first token", "PTQ1_0", *starts, "s")
+        yield Figure(f"27b {done.output}, start to first token", "PTQ1_0", *starts, "s")
 
 
 def short_1_7b(bench: Bench) -> Iterator[Figure]:
@@ -185,7 +175,7 @@ def serve_cached(bench: Bench) -> Iterator[Figure]:
     sizes = {"vocab": 248320, "embd": 256, "ffn": 256, "v-heads": 2}
     sizes |= dict.fromkeys(["heads", "kv-heads", "k-heads"], 1)
     model = Model("tiny", rotated=False, sizes=tuple(sizes.items()))
-    template = ROOT / "tests/chat_template.jinja"
+    template = bench.setup.template
     with serving(bench.setup, model, "-c", 131072, "--chat-template-file", template) as server:
         taken = 1e3 * time_cached_turn(server, 100_000)
     yield Figure("first token after 100,000 cached", "the target", taken, 100, "ms", at_most=1)
@@ -201,6 +191,10 @@ def tower(bench: Bench) -> Iterator[Figure]:
             rates = [width * height / 1024 / seconds for seconds in times]
             work, goal = f"{packing} tower, {width}x{height}", target if width == 1024 else None
             yield Figure(work, "PyTorch", rates[0], rates[1], "tokens/s", goal)
+
+
+def tower_pause(bench: Bench) -> Iterator[Figure]:
+    yield Figure("a reply's longest pause for a photo", "", longest_pause(bench.setup), 0, "s")
 
 
 def binding(bench: Bench, model: Model, n_steps: int) -> Iterator[Figure]:
@@ -221,7 +215,21 @@ def page(bench: Bench) -> Iterator[Figure]:
             yield Figure(f"page, {name}, main thread", "", seen.busy_percent, 0, "% busy")
 
 
-SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
+Suite = Callable[[Bench], Iterator[Figure | Spread]]
+
+INTERFACES: dict[str, Suite] = {
+    "starts": lambda bench: files.starts(bench.setup),
+    "containers": lambda bench: files.containers(bench.setup),
+    "checkpoints": lambda bench: files.checkpoints(bench.setup),
+    "replies": lambda bench: features.replies(bench.setup),
+    "tokens": lambda bench: features.tokens(bench.setup),
+    "prompts": lambda bench: features.prompts(bench.setup),
+    "constraints": lambda bench: features.constraints(bench.setup),
+    "images": lambda bench: features.images(bench.setup),
+    "page-waits": lambda bench: page_waits.waits(bench.setup),
+}
+
+SUITES: dict[str, Suite] = {
     "27b-prefill": prefill_27b,
     "27b-decode": decode_27b,
     "27b-copying": copying_27b,
@@ -229,10 +237,7 @@ SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "27b-depth": depth_27b,
     "27b-start": start_27b,
     "27b-memory": memory_27b,
-    "27b-containers": lambda bench: containers(bench, LARGE),
-    "2b-containers": lambda bench: containers(
-        bench, Model("2b", sizes=(("hadamard-block", 1024),))
-    ),
+    "27b-containers": containers_27b,
     "1.7b": short_1_7b,
     "1.7b-long": long_1_7b,
     "one-bit": one_bit,
@@ -243,6 +248,8 @@ SUITES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "serve": serve,
     "serve-cached": serve_cached,
     "tower": tower,
+    "tower-pause": tower_pause,
     "lookup": lookup,
     "page": page,
+    **INTERFACES,
 }
