@@ -143,13 +143,14 @@ def test_refusals(driver, grammar, message):
         '([a-z ]{3,20} "1" [ab]{0,12} "1"){2}',
         '(" "? [ab]{1,14} "1"){4}',
         r"[^\u0800-\u0fff]{20} [^\U00010000-\U0001f600]{20} [^\ud000-\ud7ff]{20}",
+        r"[^\u1000-\u17ff]{20} [^\ue800-\uefff]{20}",  # two lead bytes give one state
         r"[^\u65e5]{20} [^\U00040000-\U0007ffff]{20} [\x20-\U0010fffe]{20}",
     ],
 )
 def test_counts_share_a_mask_only_while_no_token_tells_them_apart(driver, run):
     """So many tokens of each shape that walks are worth sharing. The driver audits each mask."""
     draw = random.Random(0)
-    rare = "a\u0800\u65e5\u65e6\ud7ff\ue000😀😁\U00040000\U0010ffff"
+    rare = "a\u0800\u1000\u65e5\u65e6\ud7ff\ue800😀😁\U00040000\U0010ffff"
     pieces = set()
     for start, letters in itertools.product(["", " ", "1"], ["ab", "abc", "abé", "ab 1", rare]):
         for _ in range(200):

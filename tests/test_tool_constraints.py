@@ -118,8 +118,8 @@ def test_strict_tools_skip_what_cannot_be_enforced(driver, style):
 
 
 def test_typing_parameters_counts_towards_the_limit(driver):
-    """Each parameter's type is sought in every branch."""
-    schema = {"properties": {f"p{i}": {} for i in range(3000)}, "anyOf": [{}] * 50000}
+    """Each parameter's type is sought in every part of the schema."""
+    schema = {"properties": {f"p{i}": {} for i in range(3000)}, "allOf": [{}] * 4000}
     assert "too large" in match(driver, tools=[tool("f", schema)], syntax=TAG_CALLS)["error"]
 
 
