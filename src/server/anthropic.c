@@ -51,10 +51,19 @@ static void write_block(sv_reply *r, const sv_part *part)
     }
 }
 
+/* When it resumes a conversation, Claude Code drops the reasoning of replies that name another
+ * model than it asked for. All that follows the first of them would be read again. */
+static const char *model_name(const sv_reply *r)
+{
+    json_object *asked = sv_member(r->x->body, "model");
+    return json_object_is_type(asked, json_type_string) ? json_object_get_string(asked)
+                                                        : r->x->server->options.alias;
+}
+
 static void write_message(sv_reply *r)
 {
     sv_json(r->out, "{'id':%s,'type':'message','role':'assistant','model':%s,'content':[",
-            r->id.text, r->x->server->options.alias);
+            r->id.text, model_name(r));
     for (size_t i = 0; i < r->n_parts; i++) write_block(r, &r->parts[i]);
     sv_json(r->out, "]");
     write_stop(r);

@@ -88,6 +88,7 @@ def test_anthropic(server, claude):
         message = stream.get_final_message()
     thinking, _, made = message.content
     assert (thinking.thinking, made.input, message.stop_reason) == ("Hm.", ARGUMENTS, "tool_use")
+    assert message.model == body["model"] != "bonsai"
     count = claude.messages.count_tokens(**{k: v for k, v in body.items() if k != "max_tokens"})
     assert count.input_tokens == message.usage.input_tokens + message.usage.cache_read_input_tokens
 
