@@ -73,8 +73,10 @@ def test_help_and_version(sankan):
 
 
 def test_the_manual_names_every_option(sankan):
-    manual = (TEMPLATE.parent.parent / "docs/cli.md").read_text()
-    for command in COMMANDS:
+    docs = TEMPLATE.parent.parent / "docs"
+    for command in (*COMMANDS, "serve", "convert"):
+        own = {"serve": ["server"], "convert": ["convert"]}.get(command, [])
+        manual = "".join((docs / f"{page}.md").read_text() for page in ("cli", *own))
         for option in re.findall(r"^  (-[\w-]+)", sankan(command, "-h").stdout.decode(), re.M):
             assert re.search(rf"[`\s\[]{option}[`\s\]]", manual), option
 
