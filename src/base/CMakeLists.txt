@@ -1,6 +1,7 @@
 target_sources(sankan_core PRIVATE
   arena.c
   buffer.c
+  cgroup.c
   clock.c
   cores.c
   cpu_features.c

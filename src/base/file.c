@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -124,4 +126,21 @@ sankan_status sk_file_read_text(const char *path, size_t limit, sk_buffer *text,
     sankan_status status = append_text(&file, limit, text, err);
     sk_file_close(&file);
     return status;
+}
+
+void sk_read_system_numbers(const char *folder, const char *name, const char *key, size_t *numbers,
+                            size_t n)
+{
+    char path[PATH_MAX], line[256];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file) return;
+    bool found = false;
+    while (!found && fgets(line, sizeof line, file)) found = !strncmp(line, key, strlen(key));
+    fclose(file);
+    for (char *next = line + strlen(key), *end; found && n--; next = end) {
+        size_t number = strtoull(next, &end, 10);
+        if (end == next) return;
+        *numbers++ = number;
+    }
 }

@@ -42,3 +42,8 @@ const char *sk_base_name(const char *path);
 
 /* Appends a whole regular file of at most `limit` bytes, less its byte-order mark. */
 sankan_status sk_file_read_text(const char *path, size_t limit, sk_buffer *text, sankan_error *err);
+
+/* Reads up to `n` numbers after `key`, which starts a line of a small file such as those in /proc.
+ * From the first that is absent or is a word, they are left as they were. -1 reads as SIZE_MAX. */
+void sk_read_system_numbers(const char *folder, const char *name, const char *key, size_t *numbers,
+                            size_t n);

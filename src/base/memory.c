@@ -1,13 +1,12 @@
 #include "base/memory.h"
 
 #include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
+#include "base/file.h"
 #include "base/numeric.h"
 
 enum { HUGE_PAGE = 2 << 20 };
@@ -41,37 +40,13 @@ void sk_pages_free(void *pages, size_t size)
     if (pages) munmap(pages, sk_max(size, 1));
 }
 
-/* The number after `key` on a line of a system file, or `fallback`. */
-static size_t read_number(const char *path, const char *key, size_t fallback)
-{
-    FILE *file = fopen(path, "re");
-    if (!file) return fallback;
-    char line[256];
-    while (fgets(line, sizeof line, file)) {
-        if (strncmp(line, key, strlen(key)) != 0) continue;
-        char *start = line + strlen(key), *end;
-        size_t number = strtoull(start, &end, 10);
-        if (end != start) fallback = number;
-        break;
-    }
-    fclose(file);
-    return fallback;
-}
-
-static size_t room(size_t limit, size_t used)
-{
-    return limit - sk_min(limit, used);
-}
-
 size_t sk_memory_available(void)
 {
-    size_t installed = (size_t)sysconf(_SC_PHYS_PAGES) * page_size();
-    size_t available = 1024 * read_number("/proc/meminfo", "MemAvailable:", installed / 1024);
-    available = sk_min(available, room(read_number("/sys/fs/cgroup/memory.max", "", SIZE_MAX),
-                                       read_number("/sys/fs/cgroup/memory.stat", "anon ", 0)));
+    size_t free_kib = (size_t)sysconf(_SC_PHYS_PAGES) * page_size() / 1024, mapped_kib = 0;
+    sk_read_system_numbers("/proc", "meminfo", "MemAvailable:", &free_kib, 1);
+    size_t available = sk_min(1024 * free_kib, sk_cgroup_memory(SK_OWN_CGROUPS, SK_CGROUP_MOUNT));
     struct rlimit limit;
-    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
-        available = sk_min(
-            available, room(limit.rlim_cur, 1024 * read_number("/proc/self/status", "VmSize:", 0)));
-    return available;
+    if (getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur == RLIM_INFINITY) return available;
+    sk_read_system_numbers("/proc", "self/status", "VmSize:", &mapped_kib, 1);
+    return sk_min(available, limit.rlim_cur - sk_min(limit.rlim_cur, 1024 * mapped_kib));
 }

@@ -5,6 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/clock.h"
 #include "base/cores.h"
 #include "base/numeric.h"
@@ -91,7 +92,7 @@ static void sizes(void **state)
     assert_int_equal(sk_pool_create(&pool, 1 << 20, NULL), SANKAN_E_ARGUMENT);
 }
 
-static void cgroup_quotas(void **state)
+static void cgroup_limits(void **state)
 {
     (void)state;
     /* In order of creation; NULL makes a folder. */
@@ -100,6 +101,15 @@ static void cgroup_quotas(void **state)
         {"a/cpu.max", "250000 100000\n"},
         {"a/b", NULL},
         {"a/b/cpu.max", "max 100000\n"},
+        {"a/memory.max", "9000\n"},
+        {"a/memory.stat", "anon_thp 1\nanon 2000\nfile 6000\n"},
+        {"a/b/memory.max", "max\n"},
+        {"memory", NULL},
+        {"memory/x", NULL},
+        {"memory/x/memory.limit_in_bytes", "5000\n"},
+        {"memory/x/memory.stat", "rss 1\ntotal_rss 1000\n"},
+        {"cpu.cfs_quota_us", "-1\n"},
+        {"cpu.cfs_period_us", "100000\n"},
         {"cpu,cpuacct", NULL},
         {"cpu,cpuacct/cpu.cfs_quota_us", "50000\n"},
         {"cpu,cpuacct/cpu.cfs_period_us", "100000\n"},
@@ -124,6 +134,9 @@ static void cgroup_quotas(void **state)
     assert_int_equal(sk_cgroup_cores("container", folder), 1);
     assert_int_equal(sk_cgroup_cores("unlimited", folder), SIZE_MAX);
     assert_int_equal(sk_cgroup_cores("absent", folder), SIZE_MAX);
+    assert_int_equal(sk_cgroup_memory("nested", folder), 7000);
+    assert_int_equal(sk_cgroup_memory("container", folder), 4000);
+    assert_int_equal(sk_cgroup_memory("unlimited", folder), SIZE_MAX);
     for (size_t i = SK_COUNT(files); i-- > 0;) remove(files[i][0]);
     rmdir(folder);
 }
@@ -134,7 +147,7 @@ int main(void)
         cmocka_unit_test(every_task_runs_once),
         cmocka_unit_test(idle_workers_sleep_then_wake_and_take_over),
         cmocka_unit_test(sizes),
-        cmocka_unit_test(cgroup_quotas),
+        cmocka_unit_test(cgroup_limits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
