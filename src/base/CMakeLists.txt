@@ -1,4 +1,5 @@
 target_sources(sankan_core PRIVATE
+  affix.c
   arena.c
   buffer.c
   cgroup.c

@@ -10,6 +10,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/affix.h"
 #include "base/numeric.h"
 
 #ifdef __APPLE__
@@ -136,7 +137,7 @@ void sk_read_system_numbers(const char *folder, const char *name, const char *ke
     FILE *file = fopen(path, "re");
     if (!file) return;
     bool found = false;
-    while (!found && fgets(line, sizeof line, file)) found = !strncmp(line, key, strlen(key));
+    while (!found && fgets(line, sizeof line, file)) found = sk_starts_with(line, key);
     fclose(file);
     for (char *next = line + strlen(key), *end; found && n--; next = end) {
         size_t number = strtoull(next, &end, 10);

@@ -44,6 +44,15 @@ static inline float sk_float_from_bits(uint32_t bits)
 
 /* The bits of an IEEE binary16. */
 typedef uint16_t sk_f16;
+enum { SK_F16_SIGN = 0x8000, SK_F16_EXPONENT = 0x7c00, SK_F16_ONE = 0x3c00 };
+
+/* At any alignment. */
+static inline uint16_t sk_u16_at(const uint8_t *bytes)
+{
+    uint16_t value;
+    memcpy(&value, bytes, sizeof value);
+    return value;
+}
 
 static inline float sk_f16_to_float(sk_f16 half)
 {

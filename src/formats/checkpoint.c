@@ -1,18 +1,11 @@
 #include "formats/checkpoint.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 #include "formats/draft_block.h"
 #include "formats/ninfer_names.h"
 #include "formats/source.h"
 #include "formats/tower.h"
-
-bool sk_ends_with(const char *text, const char *suffix)
-{
-    size_t size = strlen(text), suffix_size = strlen(suffix);
-    return size >= suffix_size && strcasecmp(text + size - suffix_size, suffix) == 0;
-}
 
 static void read_enclosing_folder(sk_source *source, const char *path)
 {
@@ -20,9 +13,9 @@ static void read_enclosing_folder(sk_source *source, const char *path)
     if (folder) sk_read_huggingface(source, folder);
     free(folder);
 
-    bool was_read = !sk_ends_with(path, ".safetensors");
+    bool was_read = !sk_ends_like(path, ".safetensors");
     for (size_t i = 0; i < source->checkpoint->n_files; i++)
-        was_read |= sk_ends_with(source->checkpoint->files[i].path, path);
+        was_read |= sk_ends_like(source->checkpoint->files[i].path, path);
     source->path = path;
     if (!was_read) sk_refuse(source, "is not one of its folder's weight files; give the folder");
 }
@@ -45,7 +38,7 @@ static void read_any_container(sk_source *source, const char *path)
     if (kind == SK_PATH_FOLDER) {
         sk_read_huggingface(source, path);
     } else if (kind == SK_PATH_FILE &&
-               (sk_ends_with(path, ".safetensors") || sk_ends_with(path, ".json"))) {
+               (sk_ends_like(path, ".safetensors") || sk_ends_like(path, ".json"))) {
         read_enclosing_folder(source, path);
     } else {
         read_file(source, path);
@@ -70,17 +63,22 @@ void sk_source_read(sk_source *source, const char *path, sankan_error *err)
     source->path = path;
 }
 
+sankan_status sk_source_finish(sk_source *source, sk_checkpoint **checkpoint)
+{
+    sk_buffer_free(&source->tensors);
+    if (source->status)
+        sk_checkpoint_close(source->checkpoint);
+    else
+        *checkpoint = source->checkpoint;
+    return source->status;
+}
+
 sankan_status sk_checkpoint_open(sk_checkpoint **checkpoint, const char *path, sankan_error *err)
 {
     sankan_error unwanted;
     sk_source source;
     sk_source_read(&source, path, err ? err : &unwanted);
-    sk_buffer_free(&source.tensors);
-    if (source.status)
-        sk_checkpoint_close(source.checkpoint);
-    else
-        *checkpoint = source.checkpoint;
-    return source.status;
+    return sk_source_finish(&source, checkpoint);
 }
 
 static void free_layer(const sk_layer *layer)

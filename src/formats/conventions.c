@@ -1,6 +1,6 @@
 #include "formats/conventions.h"
 
-#include "formats/source.h"
+#include "base/affix.h"
 
 sk_conventions sk_conventions_of(sk_container container, sk_architecture architecture)
 {
@@ -61,7 +61,7 @@ sk_row_order sk_order_of(sk_container container, const sk_hyperparameters *shape
 float sk_norm_offset(sk_container container, sk_architecture architecture, const char *name)
 {
     return sk_conventions_of(container, architecture).norms_less_one &&
-                   sk_ends_with(name, "norm.weight") && !sk_ends_with(name, "ssm_norm.weight")
+                   sk_ends_like(name, "norm.weight") && !sk_ends_like(name, "ssm_norm.weight")
                ? 1
                : 0;
 }

@@ -63,7 +63,7 @@ void sk_attach_draft_block(sk_source *source)
     sankan_status status = source->status;
     source->status = SANKAN_OK;
     source->err = err;
-    sk_source_end_optional(source, status);
+    sk_out_of_memory_if(source, status == SANKAN_E_MEMORY);
     set_draft_tensors_aside(source);
 }
 
@@ -118,7 +118,7 @@ static void list_gguf(sk_source *source, const char *path)
 
 static void list_file(sk_source *source, const char *path)
 {
-    source->container = sk_ends_with(path, ".safetensors") ? SK_HUGGINGFACE : SK_GGUF;
+    source->container = sk_ends_like(path, ".safetensors") ? SK_HUGGINGFACE : SK_GGUF;
     if (source->container == SK_HUGGINGFACE)
         sk_safetensors_read_file(source, path, name_head_tensor);
     else
@@ -179,7 +179,7 @@ void sk_read_draft_source(sk_source *source, const char *path, const sk_checkpoi
     *source = (sk_source){.path = path, .err = err};
     if (model->shape.architecture != SK_ARCH_QWEN35)
         sk_refuse(source, "cannot draft for this model: only qwen35 models take a draft head");
-    else if (sk_ends_with(path, ".gguf") || sk_ends_with(path, ".safetensors"))
+    else if (sk_ends_like(path, ".gguf") || sk_ends_like(path, ".safetensors"))
         read_file(source, path, model);
     else
         read_model(source, path, model);
@@ -191,10 +191,5 @@ sankan_status sk_draft_block_open(sk_checkpoint **holder, const char *path,
     sankan_error unwanted;
     sk_source source;
     sk_read_draft_source(&source, path, model, err ? err : &unwanted);
-    sk_buffer_free(&source.tensors);
-    if (source.status)
-        sk_checkpoint_close(source.checkpoint);
-    else
-        *holder = source.checkpoint;
-    return source.status;
+    return sk_source_finish(&source, holder);
 }

@@ -16,10 +16,9 @@ char *sk_source_path_in(sk_source *source, const char *folder, const char *name)
 {
     sk_buffer path = {0};
     sk_buffer_printf(&path, "%s/%s", folder, name);
-    if (!path.failed) return path.data;
-    sk_buffer_free(&path);
-    SK_STEP(source, sk_out_of_memory(source->err));
-    return NULL;
+    sk_out_of_memory_if(source, path.failed);
+    if (path.failed) sk_buffer_free(&path);
+    return path.data;
 }
 
 static const sk_embedded_file *find_embedded(const sk_source *source, const char *name)
@@ -74,7 +73,7 @@ json_object *sk_source_parse_json(sk_source *source, const char *text, size_t si
     json_object *value = NULL;
     sankan_error fault;
     sankan_status status = sk_json_parse(&value, text, size, "its text", &fault);
-    if (status == SANKAN_E_MEMORY) SK_STEP(source, sk_out_of_memory(source->err));
+    sk_out_of_memory_if(source, status == SANKAN_E_MEMORY);
     if (status) sk_refuse(source, "is damaged: %s" SK_DOWNLOAD_AGAIN, fault.message);
     if (json_object_is_type(value, json_type_object)) return value;
     sk_refuse(source, "is damaged: it holds no JSON object" SK_DOWNLOAD_AGAIN);
@@ -89,5 +88,15 @@ json_object *sk_source_read_json(sk_source *source, const char *folder, const ch
     sk_source_read_text(source, folder, name, SK_MAX_JSON_SIZE, &text);
     json_object *value = sk_source_parse_json(source, text.data, text.size);
     sk_buffer_free(&text);
+    return value;
+}
+
+json_object *sk_source_read_header(sk_source *source, const sk_file *file, uint64_t offset,
+                                   size_t size)
+{
+    char *text = sk_source_alloc(source, size, 1);
+    SK_STEP(source, sk_file_read(file, offset, text, size, source->err));
+    json_object *value = sk_source_parse_json(source, text, size);
+    free(text);
     return value;
 }

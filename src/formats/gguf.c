@@ -127,7 +127,7 @@ static void notice_draft_block(sk_source *source, size_t n_blocks)
     const sk_stored_tensor *tensors = sk_source_tensors(source, &n);
     for (size_t i = 0; i < n; i++) {
         const char *name = tensors[i].tensor.name;
-        size_t block = strncmp(name, "blk.", 4) == 0 ? strtoul(name + 4, NULL, 10) : n_blocks;
+        size_t block = sk_starts_with(name, "blk.") ? strtoul(name + 4, NULL, 10) : n_blocks;
         if (block >= source->checkpoint->shape.n_layers && block < n_blocks)
             source->checkpoint->has_draft_block = true;
     }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "formats/tree.h"
+
 enum { MAX_HEADER_SIZE = 256 << 20, READ_AHEAD = 256 << 10, MAX_VALUES = 1 << 20, MAX_KEY = 256 };
 
 /* For a string, the size of its length. */
@@ -98,15 +100,10 @@ static json_object *take_scalar(parser *in, sk_gguf_value_type type)
     }
 }
 
-/* Gives `value` to an object under `key`, or to an array when there is no key. */
-static void add_value(parser *in, json_object *parent, const char *key, json_object *value)
+static json_object *add_value(parser *in, json_object *parent, const char *key, json_object *value)
 {
     if (++in->n_values > MAX_VALUES) refuse_damage(in, "too many values");
-    if (value && (key ? json_object_object_add(parent, key, value)
-                      : json_object_array_add(parent, value)) == 0)
-        return;
-    json_object_put(value);
-    SK_STEP(in->source, sk_out_of_memory(in->source->err));
+    return sk_put(in->source, parent, key, value);
 }
 
 static void skip_tokenizer_array(parser *in, const char *key, sk_gguf_value_type type,
@@ -129,12 +126,11 @@ static void take_array(parser *in, const char *key)
     sk_gguf_value_type type = take_type(in, true);
     uint64_t size = take_unsigned(in, 8);
     if (size > MAX_HEADER_SIZE) refuse_damage(in, "an impossible length");
-    if (strncmp(key, "tokenizer.", strlen("tokenizer.")) == 0) {
+    if (sk_starts_with(key, "tokenizer.")) {
         skip_tokenizer_array(in, key, type, size);
         return;
     }
-    json_object *array = json_object_new_array();
-    add_value(in, in->header->metadata, key, array);
+    json_object *array = add_value(in, in->header->metadata, key, json_object_new_array());
     for (size_t i = 0; i < size && !in->source->status; i++)
         add_value(in, array, NULL, take_scalar(in, type));
 }
@@ -142,13 +138,12 @@ static void take_array(parser *in, const char *key)
 static void mark_key(parser *in)
 {
     sk_buffer_append(&in->header->key_starts, &in->position, sizeof in->position);
-    if (in->header->key_starts.failed) SK_STEP(in->source, sk_out_of_memory(in->source->err));
+    sk_out_of_memory_if(in->source, in->header->key_starts.failed);
 }
 
 static void take_metadata(parser *in, uint64_t n_keys)
 {
-    json_object *metadata = in->header->metadata = json_object_new_object();
-    if (!metadata) SK_STEP(in->source, sk_out_of_memory(in->source->err));
+    json_object *metadata = in->header->metadata = sk_new_tree(in->source);
     for (uint64_t i = 0; i < n_keys && !in->source->status; i++) {
         char key[MAX_KEY];
         mark_key(in);

@@ -25,7 +25,7 @@ static bool has_contract(sk_source *source, const json_object *keys)
     bool found = false;
     json_object_iter member;
     SK_EACH_MEMBER (keys, member) {
-        if (strncmp(member.key, PREFIX, strlen(PREFIX)) != 0) continue;
+        if (!sk_starts_with(member.key, PREFIX)) continue;
         found = true;
         if (!is_one_of(member.key + strlen(PREFIX), known, SK_COUNT(known)))
             sk_refuse(source, "has the unknown key %.64s; it may need a newer sankan", member.key);
@@ -97,7 +97,7 @@ bool sk_is_projection(const char *name)
         ".attn_q.weight",    ".attn_k.weight",      ".attn_v.weight",   ".attn_qkv.weight",
         ".attn_gate.weight", ".attn_output.weight", ".ffn_gate.weight", ".ffn_up.weight",
         ".ffn_down.weight",  ".ssm_out.weight"};
-    if (strncmp(name, "blk.", 4) != 0) return strcmp(name, "output.weight") == 0;
+    if (!sk_starts_with(name, "blk.")) return strcmp(name, "output.weight") == 0;
     return is_one_of(name + 4 + strspn(name + 4, "0123456789"), kinds, SK_COUNT(kinds));
 }
 

@@ -52,7 +52,7 @@ static sankan_status obtain_ninfer(sk_hub *hub, const sk_hub_listing *listing, c
     static const char PART[] = ".part-";
     const sk_hub_file *file;
     for (size_t i = 0, size = strlen(first); (file = sk_hub_listing_at(listing, i)); i++)
-        if (!strncmp(file->path, first, size) && !strncmp(file->path + size, PART, strlen(PART)))
+        if (!strncmp(file->path, first, size) && sk_starts_with(file->path + size, PART))
             SK_TRY(obtain(hub, listing, file->path));
     return obtain(hub, listing, first);
 }
@@ -66,8 +66,7 @@ static sankan_status obtain_shards(sk_hub *hub, const sk_hub_listing *listing, j
     json_object *seen = json_object_new_object();
     sankan_status status = seen ? SANKAN_OK : sk_out_of_memory(hub->err);
     json_object_iter place;
-    json_object_object_foreachC(places, place)
-    {
+    SK_EACH_MEMBER (places, place) {
         const char *shard = json_object_get_string(place.val);
         if (status || !shard || json_object_object_get_ex(seen, shard, NULL)) continue;
         status = json_object_object_add(seen, shard, NULL) ? sk_out_of_memory(hub->err)

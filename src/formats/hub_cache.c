@@ -10,7 +10,6 @@
 #include "base/file.h"
 #include "base/numeric.h"
 #include "formats/hub_internal.h"
-#include "formats/source.h"
 
 enum { HASH_CHUNK = 1 << 20 };
 
@@ -235,7 +234,7 @@ static sankan_status carry_over(sk_hub *hub, const sk_hub_listing *listing)
         sk_hub_snapshot_path(hub, listing, file->path, path);
         cache_path(hub, "blobs", file->hash, "", blob_path);
         bool is_weights =
-            sk_ends_with(file->path, SK_HUB_GGUF) || strcasestr(file->path, SK_HUB_NINFER);
+            sk_ends_like(file->path, SK_HUB_GGUF) || strcasestr(file->path, SK_HUB_NINFER);
         if (is_weights && exists(blob_path) && !exists(path)) SK_TRY(link_blob(hub, path, file));
     }
     return SANKAN_OK;

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/file.h"
 #include "base/numeric.h"
 #include "formats/hub_internal.h"
 #include "formats/mmproj.h"
-#include "formats/source.h"
 
 #define PART_SUFFIX "-00000-of-00000" SK_HUB_GGUF /* each 0 stands for any digit */
 
@@ -23,7 +23,7 @@ static const char *const not_models[] = {"mmproj", "imatrix", "dflash",
 /* Where a GGUF file's part numbers start, or NULL. */
 static const char *part_suffix(const char *path)
 {
-    if (!sk_ends_with(path, SK_HUB_GGUF) || strlen(path) < strlen(PART_SUFFIX)) return NULL;
+    if (!sk_ends_like(path, SK_HUB_GGUF) || strlen(path) < strlen(PART_SUFFIX)) return NULL;
     const char *suffix = path + strlen(path) - strlen(PART_SUFFIX);
     for (size_t i = 0; PART_SUFFIX[i] != '.'; i++) {
         bool digit = suffix[i] >= '0' && suffix[i] <= '9';
@@ -50,9 +50,8 @@ void sk_hub_part_path(const char *first, size_t number, char path[SK_HUB_MAX_PAT
 
 bool sk_hub_is_model(const char *path)
 {
-    if (sk_ends_with(path, SK_HUB_NINFER)) return true;
-    if (!sk_ends_with(path, SK_HUB_GGUF) ||
-        !strncasecmp(sk_base_name(path), "mtp-", strlen("mtp-")))
+    if (sk_ends_like(path, SK_HUB_NINFER)) return true;
+    if (!sk_ends_like(path, SK_HUB_GGUF) || sk_starts_like(sk_base_name(path), "mtp-"))
         return false;
     for (size_t i = 0; i < SK_COUNT(not_models); i++)
         if (strcasestr(path, not_models[i])) return false;
@@ -108,8 +107,8 @@ static size_t rank_untagged(const char *path, bool wants_head)
 static size_t rank(const sk_hub *hub, const char *path, const char *extension)
 {
     const char *tag = hub->tag;
-    if (!sk_ends_with(path, extension)) return SIZE_MAX;
-    if (tag && sk_ends_with(tag, extension))
+    if (!sk_ends_like(path, extension)) return SIZE_MAX;
+    if (tag && sk_ends_like(tag, extension))
         return !strcasecmp(path, tag) || !strcasecmp(sk_base_name(path), tag) ? 0 : SIZE_MAX;
     if (!sk_hub_is_model(path)) return SIZE_MAX;
     if (!tag || !strcasecmp(tag, extension + 1)) return rank_untagged(path, hub->wants_head);

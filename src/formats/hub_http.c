@@ -1,7 +1,6 @@
 /* Requests to the hub: credentials, resuming, retries and what a failure is called. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -61,7 +60,7 @@ sankan_status sk_hub_connect(sk_hub *hub)
 {
     CURL *curl = hub->curl = curl_easy_init();
     if (!curl) return sk_out_of_memory(hub->err);
-    bool secure = !strncasecmp(hub->endpoint, "https:", strlen("https:"));
+    bool secure = sk_starts_like(hub->endpoint, "https:");
     /* libcurl drops the Authorization and Cookie headers when a redirect leaves the host. */
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, hub->headers);
     curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);

@@ -3,6 +3,7 @@
 
 #include <curl/curl.h>
 
+#include "base/affix.h"
 #include "base/buffer.h"
 #include "base/json.h"
 #include "formats/hub.h"

@@ -123,8 +123,7 @@ sankan_status sk_hub_read_settings(sk_hub *hub, const char *name)
     snprintf(hub->endpoint, sizeof hub->endpoint, "https://huggingface.co");
     SK_TRY(read_setting(hub->endpoint, endpoints, hub->err));
     /* Left to guess, libcurl would send the token in the clear. */
-    if (strncasecmp(hub->endpoint, "https://", strlen("https://")) != 0 &&
-        strncasecmp(hub->endpoint, "http://", strlen("http://")) != 0)
+    if (!sk_starts_like(hub->endpoint, "https://") && !sk_starts_like(hub->endpoint, "http://"))
         return sk_fail(hub->err, SANKAN_E_ARGUMENT,
                        "HF_ENDPOINT must start with https:// or http://");
     hub->modelscope = strcasestr(hub->endpoint, "modelscope");

@@ -146,7 +146,7 @@ static size_t set_tokens(sk_vocabulary_builder *builder, const json_object *voca
 static void read_merges(sk_vocabulary_builder *builder, const sk_settings *model)
 {
     json_object *merges = sk_json_member(model->values, "merges", json_type_array);
-    size_t n = merges ? json_object_array_length(merges) : 0;
+    size_t n = sk_json_length(merges);
     if (!merges) sk_refuse(model->source, "lacks its merges" SK_DOWNLOAD_AGAIN);
     sk_vocabulary_begin_merges(builder, n);
     for (size_t i = 0; i < n && !model->source->status; i++) {

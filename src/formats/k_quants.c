@@ -10,7 +10,7 @@ typedef struct {
 
 static float half_at(const uint8_t *bytes)
 {
-    return sk_f16_to_float((sk_f16)(bytes[0] | bytes[1] << 8));
+    return sk_f16_to_float(sk_u16_at(bytes));
 }
 
 /* 32 bytes of third bits, 64 of low bits, sixteen 6-bit steps in 12, then the scale. */

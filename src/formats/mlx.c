@@ -49,7 +49,7 @@ void sk_mlx_read_config(const sk_settings *config)
 static sk_stored_tensor *sibling(const sk_source *source, const sk_tensor *matrix,
                                  const char *suffix)
 {
-    if (!sk_ends_with(matrix->name, ".weight")) return NULL;
+    if (!sk_ends_like(matrix->name, ".weight")) return NULL;
     char name[sizeof matrix->name + 8];
     snprintf(name, sizeof name, "%.*s%s", (int)(strlen(matrix->name) - strlen("weight")),
              matrix->name, suffix);
@@ -120,7 +120,7 @@ static void reshape_convolution(sk_source *source, sk_tensor *tensor)
 static sk_stored_tensor name_module(sk_source *source, const char *path)
 {
     char name[128];
-    snprintf(name, sizeof name, "%s%s", path, sk_ends_with(path, ".weight") ? "" : ".weight");
+    snprintf(name, sizeof name, "%s%s", path, sk_ends_like(path, ".weight") ? "" : ".weight");
     sk_stored_tensor named = {0};
     sk_huggingface_name_tensor(source, name, &named);
     return named;
@@ -218,7 +218,7 @@ void sk_mlx_read_tensors(const sk_settings *config, const char *folder)
         if (bits && strcmp(tensors[i].unreadable_type, "U32") == 0 &&
             !sk_is_tower_tensor(&tensors[i].tensor))
             join_planes(source, &tensors[i], bits);
-        if (sk_ends_with(tensors[i].tensor.name, ".ssm_conv1d.weight"))
+        if (sk_ends_like(tensors[i].tensor.name, ".ssm_conv1d.weight"))
             reshape_convolution(source, &tensors[i].tensor);
     }
     try_first_row(source);

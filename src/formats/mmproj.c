@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/affix.h"
 #include "base/disk.h"
 #include "base/numeric.h"
-#include "formats/source.h"
 
 #define MMPROJ "mmproj"
 
@@ -15,7 +15,7 @@ static const char *const TYPES[] = {"Q8_0", "BF16", "F16", "F32"};
 
 static bool is_gguf(const char *path)
 {
-    return path && sk_ends_with(path, ".gguf");
+    return path && sk_ends_like(path, ".gguf");
 }
 
 static bool is_mmproj(const char *path)
@@ -29,7 +29,7 @@ static size_t measure_filler(const char *text)
     static const char *const WORDS[] = {MMPROJ, ".gguf", "model", "-", "_", "."};
     for (size_t i = 0; i < SK_COUNT(WORDS) + SK_COUNT(TYPES); i++) {
         const char *word = i < SK_COUNT(WORDS) ? WORDS[i] : TYPES[i - SK_COUNT(WORDS)];
-        if (!strncasecmp(text, word, strlen(word))) return strlen(word);
+        if (sk_starts_like(text, word)) return strlen(word);
     }
     return 0;
 }

@@ -87,7 +87,7 @@ static void list_parameter(const sk_ninfer *ninfer, const json_object *bindings,
     sk_ninfer_parameter parts[SK_NINFER_MAX_PARTS];
     size_t n_parts = sk_ninfer_parameters(stored.tensor.name, n_layers, parts);
     if (strcmp(name, parts[0].name) != 0) return;
-    source->checkpoint->has_draft_block |= strncmp(name, "mtp/", 4) == 0;
+    source->checkpoint->has_draft_block |= sk_starts_with(name, "mtp/");
     for (size_t i = 0, n_rows = 0; i < n_parts; i++) {
         const json_object *binding = sk_json_member(bindings, parts[i].name, json_type_object);
         if (!binding) return;

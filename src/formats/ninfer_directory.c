@@ -106,10 +106,7 @@ void sk_ninfer_open(sk_ninfer *ninfer, sk_source *source, const sk_file *file)
     if (first.number > MAX_DIRECTORY_SIZE)
         sk_refuse(source, "is damaged: its directory has an impossible size" SK_DOWNLOAD_AGAIN);
     size_t start = first.version == 2 ? offsetof(header, id) : sizeof first;
-    char *text = sk_source_alloc(source, first.number, 1);
-    SK_STEP(source, sk_file_read(file, start, text, first.number, source->err));
-    ninfer->root = sk_source_parse_json(source, text, first.number);
-    free(text);
+    ninfer->root = sk_source_read_header(source, file, start, first.number);
     if (source->status) return;
     ninfer->payload_start = sk_round_up(start + first.number, SK_NINFER_PAGE);
     index_objects(ninfer, open_files(ninfer, &first));

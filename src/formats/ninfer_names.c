@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "formats/source.h"
+#include "base/affix.h"
 
 #define PLAIN "contiguous_le_v1"
 #define SPLIT "row_split_k128_v1"
@@ -237,8 +237,8 @@ size_t sk_ninfer_part_rows(const char *parameter, const sk_hyperparameters *shap
         {{"gdn/value", "gdn/z"}, shape->n_delta_value_heads * SK_DELTA_HEAD},
     };
     for (size_t i = 0; i < SK_COUNT(sizes); i++)
-        if (sk_ends_with(parameter, sizes[i].names[0]) ||
-            sk_ends_with(parameter, sizes[i].names[1]))
+        if (sk_ends_like(parameter, sizes[i].names[0]) ||
+            sk_ends_like(parameter, sizes[i].names[1]))
             return sizes[i].n_rows;
     return 0;
 }

@@ -105,10 +105,10 @@ static void bind_object(const sk_ninfer *ninfer, json_object *bindings, const ch
     const char *rest = id;
     const char *prefix = sk_skip_prefix(&rest, "mtp/layer/") ? "mtp/layers/0/" : "";
     snprintf(name, sizeof name, "%s%s", prefix, rest);
-    if (sk_ends_with(name, "/weight") || sk_ends_with(name, "/bias")) *strrchr(name, '/') = '_';
+    if (sk_ends_like(name, "/weight") || sk_ends_like(name, "/bias")) *strrchr(name, '/') = '_';
 
     for (const sk_ninfer_fusion *fusion = sk_ninfer_fusions; fusion->name; fusion++)
-        if (sk_ends_with(name, fusion->name)) {
+        if (sk_ends_like(name, fusion->name)) {
             bind_parts(ninfer, bindings, id, name, fusion);
             return;
         }

@@ -6,7 +6,7 @@
 #include "formats/unpack_avx512.h"
 #endif
 
-enum { F16_ONE = 0x3c00, F16_EXPONENT = 0x7c00, MAX_BLOCK_WEIGHTS = 256 };
+enum { MAX_BLOCK_WEIGHTS = 256 };
 
 typedef struct {
     const char *name;
@@ -54,22 +54,15 @@ size_t sk_packing_width_unit(sk_packing packing)
     return packing == SK_PACKING_Q2_0 ? SK_GROUP : layouts[packing].weights;
 }
 
-static inline uint16_t load_u16(const uint8_t *bytes)
-{
-    uint16_t value;
-    memcpy(&value, bytes, sizeof value);
-    return value;
-}
-
 static inline sk_f16 block_scale(sk_packing packing, const uint8_t *block)
 {
-    return packing == SK_PACKING_I2_S ? F16_ONE : load_u16(block + layouts[packing].scale_at);
+    return packing == SK_PACKING_I2_S ? SK_F16_ONE : sk_u16_at(block + layouts[packing].scale_at);
 }
 
 static sk_decoded check_scales(const sk_f16 *scales, size_t n)
 {
     uint16_t finite = 1;
-    for (size_t i = 0; i < n; i++) finite &= (scales[i] & F16_EXPONENT) != F16_EXPONENT;
+    for (size_t i = 0; i < n; i++) finite &= (scales[i] & SK_F16_EXPONENT) != SK_F16_EXPONENT;
     return finite ? SK_DECODED : SK_DECODED_NOT_FINITE;
 }
 
@@ -172,7 +165,7 @@ static sk_f16 round_block(const float *restrict weights, int8_t *restrict values
     sk_f16 scale = sk_f16_from_float(step);
     /* Rounded up, so that no multiple passes 127 however coarse a subnormal scale is. */
     if (sk_f16_to_float(scale) < step) scale++;
-    if (!scale || scale >= F16_EXPONENT) {
+    if (!scale || scale >= SK_F16_EXPONENT) {
         memset(values, 0, SK_BLOCK);
         return scale;
     }
@@ -233,10 +226,10 @@ static sk_decoded widen_blocks(sk_packing packing, const uint8_t *raw, size_t n,
 static void widen_f16(const uint8_t *restrict raw, size_t n, float *restrict values)
 {
     for (size_t i = 0; i < n; i++) {
-        uint32_t half = load_u16(raw + 2 * i);
+        uint32_t half = sk_u16_at(raw + 2 * i);
         int32_t rest = (int32_t)(half & 0x7fffU);
         uint32_t subnormal = -(uint32_t)(rest < 0x400);
-        uint32_t special = -(uint32_t)(rest >= F16_EXPONENT);
+        uint32_t special = -(uint32_t)(rest >= SK_F16_EXPONENT);
         uint32_t normal = ((uint32_t)rest << 13) + 0x38000000U + (special & 0x38000000U);
         uint32_t bits = (sk_float_bits((float)rest * 0x1p-24F) & subnormal) | (normal & ~subnormal);
         values[i] = sk_float_from_bits(bits | (half & 0x8000U) << 16);
@@ -251,7 +244,7 @@ sk_decoded sk_decode_floats(sk_packing packing, const void *raw, size_t n, float
     case SK_PACKING_F16: widen_f16(bytes, n, values); break;
     case SK_PACKING_BF16:
         for (size_t i = 0; i < n; i++)
-            values[i] = sk_float_from_bits((uint32_t)load_u16(bytes + 2 * i) << 16);
+            values[i] = sk_float_from_bits((uint32_t)sk_u16_at(bytes + 2 * i) << 16);
         break;
     default:
         if (!is_k_quant(packing)) return widen_blocks(packing, bytes, n, values);

@@ -4,7 +4,7 @@
 
 #include "formats/unpack.h"
 
-enum { F16_SIGN = 0x8000, F16_EXPONENT = 0x7c00, INTEGER_GROUP = 64 };
+enum { INTEGER_GROUP = 64 };
 
 static const struct {
     sk_packing packing;
@@ -32,13 +32,6 @@ uint64_t sk_plane_size(sk_coding coding, sk_packing packing, sk_plane plane, uin
     if (coding != SK_CODING_BLOCKS)
         return n_weights / codings[coding].group * codings[coding].sizes[plane];
     return plane == SK_PLANE_BASE ? sk_packing_row_size(packing, n_weights) : 0;
-}
-
-static inline sk_f16 half_at(const uint8_t *plane, size_t index)
-{
-    sk_f16 half;
-    memcpy(&half, plane + index * sizeof half, sizeof half);
-    return half;
 }
 
 /* Blocks that are a scale and `size` bytes as they stand. */
@@ -144,15 +137,15 @@ static bool biases_are_minus_scales(const uint8_t *scales, const uint8_t *biases
 {
     sk_f16 faults = 0;
     for (size_t i = 0; i < n; i++) {
-        sk_f16 scale = half_at(scales, i), bias = half_at(biases, i);
-        faults |= (scale | bias) & ~F16_SIGN ? scale ^ bias ^ F16_SIGN : 0;
+        sk_f16 scale = sk_u16_at(scales + 2 * i), bias = sk_u16_at(biases + 2 * i);
+        faults |= (scale | bias) & ~SK_F16_SIGN ? scale ^ bias ^ SK_F16_SIGN : 0;
     }
     return !faults;
 }
 
 static inline sk_f16 doubled(sk_f16 half)
 {
-    return (sk_f16)(half + (half & F16_EXPONENT ? 0x400 : half & 0x3ff));
+    return (sk_f16)(half + (half & SK_F16_EXPONENT ? 0x400 : half & 0x3ff));
 }
 
 /* Puts minus the biases in place of the scales, which are twice that: to the last bit, unless the
@@ -161,9 +154,10 @@ static bool halve_scales(uint8_t *restrict scales, const uint8_t *restrict biase
 {
     sk_f16 faults = 0;
     for (size_t i = 0; i < n; i++) {
-        sk_f16 scale = half_at(scales, i), half = half_at(biases, i) ^ F16_SIGN;
-        sk_f16 slack = !(half & F16_EXPONENT);
-        faults |= (scale | half) & ~F16_SIGN && (sk_f16)(scale - doubled(half) + slack) > 2 * slack;
+        sk_f16 scale = sk_u16_at(scales + 2 * i), half = sk_u16_at(biases + 2 * i) ^ SK_F16_SIGN;
+        sk_f16 slack = !(half & SK_F16_EXPONENT);
+        faults |=
+            (scale | half) & ~SK_F16_SIGN && (sk_f16)(scale - doubled(half) + slack) > 2 * slack;
         memcpy(scales + 2 * i, &half, sizeof half);
     }
     return !faults;
@@ -207,9 +201,9 @@ bool sk_part_blocks(sk_coding coding, const uint8_t *blocks, size_t n_weights,
 
     bool finite = true;
     for (size_t i = 0; codings[coding].sizes[SK_PLANE_BIASES] && i < n_groups; i++) {
-        sk_f16 scale = half_at(scales, i), bias = scale ^ F16_SIGN;
+        sk_f16 scale = sk_u16_at(scales + 2 * i), bias = scale ^ SK_F16_SIGN;
         if (coding == SK_CODING_MLX1) scale = doubled(scale);
-        finite &= (scale & F16_EXPONENT) != F16_EXPONENT;
+        finite &= (scale & SK_F16_EXPONENT) != SK_F16_EXPONENT;
         memcpy(scales + 2 * i, &scale, sizeof scale);
         memcpy(planes[SK_PLANE_BIASES] + 2 * i, &bias, sizeof bias);
     }

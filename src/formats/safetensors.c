@@ -60,11 +60,7 @@ static json_object *read_header(shard *in)
     if (SK_STEP(source, sk_file_read(in->file, 0, &size, sizeof size, source->err))) return NULL;
     if (size > MAX_HEADER_SIZE) sk_refuse(source, "is not a safetensors file" SK_DOWNLOAD_AGAIN);
     in->data_start = sizeof size + size;
-    char *text = sk_source_alloc(source, size, 1);
-    SK_STEP(source, sk_file_read(in->file, sizeof size, text, size, source->err));
-    json_object *header = sk_source_parse_json(source, text, size);
-    free(text);
-    return header;
+    return sk_source_read_header(source, in->file, sizeof size, size);
 }
 
 /* Returns whether MLX saved it. */

@@ -80,7 +80,7 @@ sk_settings sk_setting_section(const sk_settings *settings, const char *key)
 sk_setting_list sk_setting_array(const sk_settings *settings, const char *key, json_type item_type)
 {
     json_object *items = find_typed(settings, key, false, json_type_array, "an array");
-    size_t size = items ? json_object_array_length(items) : 0;
+    size_t size = sk_json_length(items);
     for (size_t i = 0; i < size; i++)
         if (!json_object_is_type(json_object_array_get_idx(items, i), item_type)) {
             char expected[48];

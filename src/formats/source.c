@@ -3,7 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "formats/pieces.h"
 
@@ -27,15 +26,10 @@ void sk_refuse(sk_source *source, const char *format, ...)
                              sk_last_component(source->path), cause.message);
 }
 
-void sk_source_end_optional(sk_source *source, sankan_status status)
-{
-    if (status == SANKAN_E_MEMORY) SK_STEP(source, sk_out_of_memory(source->err));
-}
-
 void *sk_source_alloc(sk_source *source, size_t n, size_t size)
 {
     void *memory = source->status ? NULL : calloc(sk_max(n, 1), size);
-    if (!memory) SK_STEP(source, sk_out_of_memory(source->err));
+    sk_out_of_memory_if(source, !memory);
     return memory;
 }
 
@@ -43,7 +37,7 @@ sk_piece *sk_source_new_piece(sk_source *source)
 {
     sk_piece *piece =
         source->status ? NULL : sk_arena_alloc(&source->checkpoint->pieces, sizeof *piece);
-    if (!piece) SK_STEP(source, sk_out_of_memory(source->err));
+    sk_out_of_memory_if(source, !piece);
     return piece;
 }
 
@@ -54,13 +48,6 @@ char *sk_source_copy_text(sk_source *source, const char *text)
     return copy ? memcpy(copy, text, size) : NULL;
 }
 
-bool sk_skip_prefix(const char **text, const char *prefix)
-{
-    if (strncmp(*text, prefix, strlen(prefix)) != 0) return false;
-    *text += strlen(prefix);
-    return true;
-}
-
 const char *sk_rename(const char **name, const sk_renaming *table, size_t n, bool from_gguf)
 {
     for (size_t i = 0; i < n; i++)
@@ -68,17 +55,13 @@ const char *sk_rename(const char **name, const sk_renaming *table, size_t n, boo
     return "";
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncasecmp(text, prefix, strlen(prefix)) == 0;
-}
-
 void sk_refuse_failed_download(sk_source *source, const char *start)
 {
     const char *text = start + strspn(start, "\xef\xbb\xbf \t\r\n");
-    if (starts_with(text, "version https://git-lfs"))
+    if (sk_starts_like(text, "version https://git-lfs"))
         sk_refuse(source, "is a Git LFS pointer, not the model; run `git lfs pull`, or use -hf");
-    if (starts_with(text, "<!doctype") || starts_with(text, "<html") || starts_with(text, "<?xml"))
+    if (sk_starts_like(text, "<!doctype") || sk_starts_like(text, "<html") ||
+        sk_starts_like(text, "<?xml"))
         sk_refuse(source, "is an HTML page, not a model; download the file itself, or use -hf");
 }
 
@@ -127,7 +110,7 @@ void sk_source_add_tensor(sk_source *source, const sk_stored_tensor *stored)
     if (source->tensors.size == SK_MAX_TENSORS * sizeof *stored)
         sk_refuse(source, "has more than %d tensors" SK_USE_ANOTHER, SK_MAX_TENSORS);
     if (!source->status) sk_buffer_append(&source->tensors, stored, sizeof *stored);
-    if (source->tensors.failed) SK_STEP(source, sk_out_of_memory(source->err));
+    sk_out_of_memory_if(source, source->tensors.failed);
 }
 
 /* A stored tensor starts with its name, so either side may be a bare name. */

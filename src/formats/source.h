@@ -6,6 +6,7 @@
  * would be unsafe or slow. */
 #pragma once
 
+#include "base/affix.h"
 #include "base/json.h"
 #include "formats/conventions.h"
 
@@ -71,8 +72,10 @@ const char *sk_last_component(const char *path);
 /* Fails with "<file name> <message>". */
 void sk_refuse(sk_source *source, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* A tower or a head that cannot be read is left out, unless it was memory that lacked. */
-void sk_source_end_optional(sk_source *source, sankan_status status);
+static inline void sk_out_of_memory_if(sk_source *source, bool lacking)
+{
+    if (lacking && !source->status) source->status = sk_out_of_memory(source->err);
+}
 
 /* Zeroed memory, or NULL after recording the failure. */
 void *sk_source_alloc(sk_source *source, size_t n, size_t size);
@@ -83,12 +86,6 @@ sk_piece *sk_source_new_piece(sk_source *source);
 
 /* Records the status of a call that was given `source->err`, unless something failed before. */
 #define SK_STEP(source, call) ((source)->status = (source)->status ? (source)->status : (call))
-
-/* In any letter case. */
-bool sk_ends_with(const char *text, const char *suffix);
-
-/* Steps past `prefix` if the text starts with it. */
-bool sk_skip_prefix(const char **text, const char *prefix);
 
 /* The start of a name as another container has it, and as GGUF has it. */
 typedef const char *const sk_renaming[2];
@@ -129,15 +126,18 @@ void sk_source_read_text(sk_source *source, const char *folder, const char *name
 /* These give a JSON object to be released, or NULL. An absent file is no failure. */
 json_object *sk_source_parse_json(sk_source *source, const char *text, size_t size);
 json_object *sk_source_read_json(sk_source *source, const char *folder, const char *name);
+json_object *sk_source_read_header(sk_source *source, const sk_file *file, uint64_t offset,
+                                   size_t size);
 
 /* The readers. Each ends by assembling the checkpoint and reading its vocabulary. */
 void sk_read_gguf(sk_source *source, const sk_file *file);
 void sk_read_ninfer(sk_source *source, const sk_file *file);
 void sk_read_huggingface(sk_source *source, const char *folder);
 
-/* Chooses among them. The source's tensors and checkpoint are to be released even after a failure.
- */
+/* Chooses among them. The source is to be finished even after a failure. */
 void sk_source_read(sk_source *source, const char *path, sankan_error *err);
+/* Releases the list of tensors, and hands over the checkpoint or, after a failure, closes it. */
+sankan_status sk_source_finish(sk_source *source, sk_checkpoint **checkpoint);
 
 /* Checks the prism.hadamard.* members of `keys`, if any, and marks the tensors that they list. */
 void sk_read_hadamard_contract(sk_source *source, const json_object *keys);

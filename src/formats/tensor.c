@@ -12,6 +12,14 @@ size_t sk_stored_row(const sk_row_order *order, size_t row)
     return row - place * order->run + stored * order->run;
 }
 
+size_t sk_stored_together(const sk_row_order *order, size_t row, size_t most)
+{
+    if (!order->run) return most;
+    size_t start = sk_stored_row(order, row), n = 1;
+    while (n < most && sk_stored_row(order, row + n) == start + n) n++;
+    return n;
+}
+
 static sankan_status read_stored(const sk_tensor *tensor, size_t row_size, size_t row,
                                  size_t n_rows, uint8_t *raw, sankan_error *err)
 {
@@ -28,9 +36,7 @@ static sankan_status read_runs(const sk_tensor *tensor, size_t first, size_t n_r
     size_t row_size = sk_packing_row_size(tensor->packing, tensor->n_cols);
     for (size_t done = 0, n; done < n_rows; done += n) {
         size_t start = sk_stored_row(&tensor->order, first + done);
-        n = 1;
-        while (done + n < n_rows && sk_stored_row(&tensor->order, first + done + n) == start + n)
-            n++;
+        n = sk_stored_together(&tensor->order, first + done, n_rows - done);
         SK_TRY(read_stored(tensor, row_size, start, n, raw + done * row_size, err));
     }
     return SANKAN_OK;

@@ -12,6 +12,8 @@ typedef struct {
 
 /* Where the file has a row. */
 size_t sk_stored_row(const sk_row_order *order, size_t row);
+/* How many rows from this one on, up to `most`, follow one another in the file. */
+size_t sk_stored_together(const sk_row_order *order, size_t row, size_t most);
 
 typedef struct sk_piece sk_piece;
 

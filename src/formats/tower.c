@@ -92,7 +92,7 @@ static void take_ends(sk_source *source, sk_tower *tower)
 
 bool sk_is_tower_tensor(const sk_tensor *tensor)
 {
-    return strncmp(tensor->name, "v.", 2) == 0 || strncmp(tensor->name, "mm.", 3) == 0;
+    return sk_starts_with(tensor->name, "v.") || sk_starts_with(tensor->name, "mm.");
 }
 
 sk_tower *sk_assemble_tower(sk_source *source, const sk_tower_shape *shape, sk_kernel_order order)

@@ -11,7 +11,7 @@
 static void read_colours(const sk_settings *settings, const char *key, float colours[3])
 {
     const json_object *list = sk_setting(settings, key);
-    bool three = json_object_is_type(list, json_type_array) && json_object_array_length(list) == 3;
+    bool three = sk_json_length(list) == 3;
     for (size_t i = 0; three && i < 3; i++) {
         json_type type = json_object_get_type(json_object_array_get_idx(list, i));
         three = type == json_type_double || type == json_type_int;
@@ -100,13 +100,8 @@ sankan_status sk_tower_open(sk_tower **tower, const char *path, const sk_checkpo
     for (size_t i = 0; i < n; i++)
         if (!sk_is_tower_tensor(&tensors[i].tensor)) sk_expect_used(&source, &tensors[i]);
     *tower = sk_assemble_tower(&source, &shape, SK_KERNEL_BY_FRAME);
-    if (*tower)
-        (*tower)->own_file = source.checkpoint;
-    else
-        sk_checkpoint_close(source.checkpoint);
     sk_gguf_free_header(&header);
-    sk_buffer_free(&source.tensors);
-    return source.status;
+    return sk_source_finish(&source, *tower ? &(*tower)->own_file : NULL);
 }
 
 /* The start of a name, after "blocks.N." if it has that, and an mmproj's for it. */
@@ -164,7 +159,7 @@ static void attach(sk_source *source, sk_source *view, const sk_tower_shape *sha
     sk_checkpoint *checkpoint = view->checkpoint;
     check_text_model(view, shape, &checkpoint->shape);
     checkpoint->tower = sk_assemble_tower(view, shape, order);
-    sk_source_end_optional(source, view->status);
+    sk_out_of_memory_if(source, view->status == SANKAN_E_MEMORY);
 
     size_t n, n_of_tower = 0;
     sk_stored_tensor *tensors = sk_source_tensors(view, &n);

@@ -3,7 +3,7 @@
 json_object *sk_new_tree(sk_source *source)
 {
     json_object *tree = json_object_new_object();
-    if (!tree) SK_STEP(source, sk_out_of_memory(source->err));
+    sk_out_of_memory_if(source, !tree);
     return tree;
 }
 
@@ -14,7 +14,7 @@ json_object *sk_put(sk_source *source, json_object *parent, const char *key, jso
             0)
         return value;
     json_object_put(value);
-    SK_STEP(source, sk_out_of_memory(source->err));
+    sk_out_of_memory_if(source, true);
     return NULL;
 }
 
@@ -37,7 +37,7 @@ void sk_put_real(sk_source *source, json_object *parent, const char *key, double
                                    NULL);
         const char *text = sk_json_spell(value, 0, NULL);
         json_object *read_back = text ? json_tokener_parse(text) : NULL;
-        if (!read_back) SK_STEP(source, sk_out_of_memory(source->err));
+        sk_out_of_memory_if(source, !read_back);
         bool same = (float)json_object_get_double(read_back) == (float)real;
         json_object_put(read_back);
         if (same) return;

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "base/clock.h"
+#include "base/random.h"
 #include "formats/vocabulary_builder.h"
 
 void sk_vocabulary_free(sk_vocabulary *vocabulary)
@@ -74,7 +74,7 @@ sk_vocabulary_builder sk_vocabulary_begin(sk_source *source, size_t text_size)
         vocabulary->kinds[i] = SK_TOKEN_UNUSED;
     }
     /* Seeded, so that no file can be made to collide. Nothing that is built depends on it. */
-    return (sk_vocabulary_builder){source, vocabulary, .seed = (uint64_t)(sk_now() * 1e9)};
+    return (sk_vocabulary_builder){source, vocabulary, .seed = sk_random_bits()};
 }
 
 void sk_vocabulary_set_token(sk_vocabulary_builder *builder, int64_t id, sk_bytes text,
@@ -140,7 +140,7 @@ void sk_vocabulary_add_merge(sk_vocabulary_builder *builder, sk_bytes left, sk_b
     sk_source *source = builder->source;
     sk_buffer_truncate(&builder->joined, 0);
     char *bytes = sk_buffer_extend(&builder->joined, (size_t)left.size + right.size);
-    if (!bytes) SK_STEP(source, sk_out_of_memory(source->err));
+    sk_out_of_memory_if(source, !bytes);
     if (source->status) return;
     size_t left_size = unspell(left, bytes), right_size = unspell(right, bytes + left_size);
     struct sk_merge merge = {find_token(builder, bytes, left_size),

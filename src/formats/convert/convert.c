@@ -37,16 +37,15 @@ static void name_outputs(sk_conversion *c, inputs *in, const char *output)
 {
     size_t size = strlen(output);
     while (size > 1 && output[size - 1] == '/') size--;
-    c->container = sk_ends_with(output, GGUF_SUFFIX) ? SK_GGUF
-                   : sk_ends_with(output, ".ninfer") ? SK_NINFER
+    c->container = sk_ends_like(output, GGUF_SUFFIX) ? SK_GGUF
+                   : sk_ends_like(output, ".ninfer") ? SK_NINFER
                                                      : SK_MLX;
     sk_buffer_append(&in->output, output, size);
     if (c->container == SK_GGUF)
         sk_buffer_printf(&in->tower_output, "%.*s" TOWER_SUFFIX, (int)(size - strlen(GGUF_SUFFIX)),
                          output);
-    if (in->output.failed || in->tower_output.failed)
-        SK_STEP(c->source, sk_out_of_memory(c->source->err));
-    if (!size || sk_ends_with(output, ".safetensors"))
+    sk_out_of_memory_if(c->source, in->output.failed || in->tower_output.failed);
+    if (!size || sk_ends_like(output, ".safetensors"))
         sk_convert_fail(c, SANKAN_E_ARGUMENT,
                         "name the output: a .gguf file, a .ninfer file, or a folder for MLX");
 }
@@ -241,7 +240,7 @@ static void convert(sk_conversion *c, inputs *in, const char *output)
     if (c->container == SK_MLX) sk_write_mlx(c);
     if (c->container == SK_NINFER) sk_write_ninfer(c);
     note_roundings(c);
-    if (!sk_buffer_extend(&c->notes, 0)) SK_STEP(source, sk_out_of_memory(source->err));
+    sk_out_of_memory_if(source, !sk_buffer_extend(&c->notes, 0));
     publish(c, in);
 }
 
@@ -262,7 +261,7 @@ sankan_status sankan_convert(const char *input, const char *output,
         sk_buffer_free(&c.notes);
 
     sk_staging_close(&c.staging);
-    if (c.pool) sk_pool_destroy(c.pool);
+    sk_pool_destroy(c.pool);
     sk_arena_free(&c.memory);
     sk_tower_close(in.tower);
     sk_checkpoint_close(in.head.checkpoint);

@@ -45,8 +45,7 @@ static sankan_status read_rows(const sk_item *item, size_t first, size_t n_rows,
     size_t row_size = sk_packing_row_size(item->from.packing, item->from.n_cols);
     for (size_t done = 0, n; done < n_rows; done += n) {
         size_t start = sk_stored_row(&item->rows, first + done);
-        n = 1;
-        while (done + n < n_rows && sk_stored_row(&item->rows, first + done + n) == start + n) n++;
+        n = sk_stored_together(&item->rows, first + done, n_rows - done);
         SK_TRY(sk_tensor_read(&item->from, start, n, raw + done * row_size, err));
     }
     return SANKAN_OK;
@@ -194,7 +193,7 @@ static bool run_item(sk_conversion *c, const sk_item *item, const sk_file *file,
                                       sk_packing_row_size(item->packing, n_cols));
     size = sk_round_up(size + size / 8, 64);
     uint8_t *scratch = source->status ? NULL : malloc(2 * n_workers * size);
-    if (!scratch) SK_STEP(source, sk_out_of_memory(source->err));
+    sk_out_of_memory_if(source, !scratch);
     copy_job job = {c,          item,
                     file,       data_start,
                     strip_rows, .workers = sk_source_alloc(source, n_workers, sizeof(worker))};

@@ -12,7 +12,7 @@ void sk_append_json(sk_conversion *c, json_object *tree, bool pretty, sk_buffer 
     size_t size = 0;
     const char *json = c->source->status ? NULL : sk_json_spell(tree, flags, &size);
     if (json) sk_buffer_append(text, json, size);
-    if (!json || text->failed) SK_STEP(c->source, sk_out_of_memory(c->source->err));
+    sk_out_of_memory_if(c->source, !json || text->failed);
 }
 
 size_t sk_attention_interval(const sk_conversion *c)

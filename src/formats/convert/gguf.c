@@ -76,7 +76,7 @@ static void copy_keys(header *out, const sk_gguf_header *input, json_object *cha
         if (json_object_object_get_ex(changed, key, &value)) {
             append_key(out, key, value);
             json_object_object_del(changed, key);
-        } else if (strncmp(key, "split.", strlen("split.")) != 0) {
+        } else if (!sk_starts_with(key, "split.")) {
             sk_buffer_append(&out->bytes, input->bytes.data + starts[i], starts[i + 1] - starts[i]);
             out->n_keys++;
         }

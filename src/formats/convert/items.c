@@ -17,7 +17,7 @@ sk_item *sk_items_of(const sk_buffer *list, size_t *n)
 void sk_add_item(sk_conversion *c, sk_buffer *list, const sk_item *item)
 {
     if (!c->source->status) sk_buffer_append(list, item, sizeof *item);
-    if (list->failed) SK_STEP(c->source, sk_out_of_memory(c->source->err));
+    sk_out_of_memory_if(c->source, list->failed);
 }
 
 const sk_item *sk_find_item(const sk_conversion *c, const char *name)
@@ -51,7 +51,7 @@ static sk_item new_floats(sk_conversion *c, const char *name, sk_item_kind kind,
 {
     *values =
         c->source->status ? NULL : sk_arena_alloc(&c->memory, n_rows * n_cols * sizeof(float));
-    if (!*values) SK_STEP(c->source, sk_out_of_memory(c->source->err));
+    sk_out_of_memory_if(c->source, !*values);
     sk_tensor tensor = {.n_rows = n_rows, .n_cols = n_cols, .scale = 1, .memory = *values};
     snprintf(tensor.name, sizeof tensor.name, "%s", name);
     return new_item(&tensor, kind);
@@ -73,10 +73,10 @@ sk_item sk_signs_item(sk_conversion *c, size_t width, sk_packing packing)
 static sk_item_kind kind_of(const sk_conversion *c, const sk_tensor *tensor)
 {
     const char *name = tensor->name;
-    if (sk_ends_with(name, "norm.weight")) return SK_ITEM_NORM;
-    if (sk_ends_with(name, ".ssm_conv1d.weight")) return SK_ITEM_CONVOLUTION;
-    if (sk_ends_with(name, ".ssm_a")) return SK_ITEM_DECAY;
-    if (sk_ends_with(name, ".ssm_alpha.weight") || sk_ends_with(name, ".ssm_beta.weight"))
+    if (sk_ends_like(name, "norm.weight")) return SK_ITEM_NORM;
+    if (sk_ends_like(name, ".ssm_conv1d.weight")) return SK_ITEM_CONVOLUTION;
+    if (sk_ends_like(name, ".ssm_a")) return SK_ITEM_DECAY;
+    if (sk_ends_like(name, ".ssm_alpha.weight") || sk_ends_like(name, ".ssm_beta.weight"))
         return SK_ITEM_GATE;
     if (tensor->n_rows == 1) return SK_ITEM_OTHER_VECTOR;
     return sk_is_draft_tensor(tensor, &c->model->shape) ? SK_ITEM_HEAD_MATRIX : SK_ITEM_MATRIX;
@@ -154,7 +154,7 @@ static void add_tensor(sk_conversion *c, const sk_source *source, const sk_store
         item.from.order = sk_order_of(source->container, shape, name);
         restate_values(c, source->container, &item);
         item.rows = inverse(sk_order_of(c->container, shape, name));
-        if (sk_ends_with(name, ".ssm_out.weight")) order_columns(c, source, &item);
+        if (sk_ends_like(name, ".ssm_out.weight")) order_columns(c, source, &item);
     } else if (c->container == SK_GGUF) {
         item.rank = stored->rank;
         memcpy(item.dimensions, stored->dimensions, sizeof item.dimensions);

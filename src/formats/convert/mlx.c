@@ -33,7 +33,7 @@ sk_mlx_name sk_mlx_name_of(sk_conversion *c, const char *name)
 static sk_mlx_name module_of(sk_conversion *c, const sk_item *item)
 {
     sk_mlx_name name = sk_mlx_name_of(c, item->from.name);
-    if (sk_ends_with(name.text, ".weight")) *strrchr(name.text, '.') = 0;
+    if (sk_ends_like(name.text, ".weight")) *strrchr(name.text, '.') = 0;
     return name;
 }
 

@@ -92,7 +92,7 @@ static void add_use(layout *out, const part *p, const char *name, const char *in
     sk_put_text(source, use, "parameter", name);
     sk_put_text(source, use, "input", input);
     /* NInfer multiplies GGUF's blocks only by 8-bit activations. */
-    bool blocks = strncmp(p->format->name, "gguf_", strlen("gguf_")) == 0;
+    bool blocks = sk_starts_with(p->format->name, "gguf_");
     sk_put_text(source, use, "activation_policy", blocks ? "AllowA8" : "A16Only");
     if (p->item.from.rotated)
         sk_put(source, sk_put_object(source, use, "auxiliaries"), "hadamard_signs",
@@ -140,7 +140,7 @@ static size_t gather(const layout *out, const sk_ninfer_fusion *fusion, const pa
     const char *name = one->parameter.name;
     size_t n = 0, prefix_size = 0;
     for (; n < SK_NINFER_MAX_PARTS && fusion->parts[n]; n++)
-        if (sk_ends_with(name, fusion->parts[n]))
+        if (sk_ends_like(name, fusion->parts[n]))
             prefix_size = strlen(name) - strlen(fusion->parts[n]);
     bool in_tower = one->item.kind >= SK_ITEM_TOWER_MATRIX;
     if (!prefix_size || (n == 3) != in_tower || (n == 4 && one->format->coding == SK_CODING_T2))
@@ -186,7 +186,7 @@ static void list_parts(layout *out, const sk_item *item)
         sk_buffer_append(&out->parts, &p, sizeof p);
         p.item.first_row += p.item.n_rows;
     }
-    if (out->parts.failed) SK_STEP(c->source, sk_out_of_memory(c->source->err));
+    sk_out_of_memory_if(c->source, out->parts.failed);
 }
 
 /* Returns the start of the payload, which holds the small files. */
@@ -275,8 +275,7 @@ void sk_write_ninfer(sk_conversion *c)
     for (size_t i = 0; i < n; i++) list_parts(&out, &items[i]);
     place_parts(&out);
     json_object *file = sk_put_object(source, sk_put_array(source, root, "files"), NULL);
-    if (file && json_object_object_add(file, "path", NULL))
-        SK_STEP(source, sk_out_of_memory(source->err));
+    sk_out_of_memory_if(source, file && json_object_object_add(file, "path", NULL));
     sk_put_integer(source, file, "payload_bytes", out.size);
 
     write_file(&out, root, &small_files);

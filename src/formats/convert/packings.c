@@ -87,7 +87,7 @@ static void choose_for_ninfer(sk_item *item)
     bool padded = item->n_cols < item->from.n_cols;
     if (item->packing == SK_PACKING_Q8_0 && padded)
         item->n_cols = item->from.n_cols;
-    else if (item->kind == SK_ITEM_DECAY || sk_ends_with(name, ".ssm_dt.bias"))
+    else if (item->kind == SK_ITEM_DECAY || sk_ends_like(name, ".ssm_dt.bias"))
         item->packing = SK_PACKING_F32;
     else if (padded || !sk_is_matrix(item->kind) || sk_packing_form(item->packing) == SK_FORM_FLOAT)
         item->packing = SK_PACKING_BF16;

@@ -88,7 +88,7 @@ static void put_vocab(sk_conversion *c, json_object *vocab)
         sk_append_token(vocabulary, (int32_t)id, false, &text);
         if (!text.failed) sk_put_integer(c->source, vocab, text.data, id);
     }
-    if (text.failed) SK_STEP(c->source, sk_out_of_memory(c->source->err));
+    sk_out_of_memory_if(c->source, text.failed);
     sk_buffer_free(&text);
 }
 
@@ -195,8 +195,8 @@ static void overlay_own(sk_source *source, json_object *root, sk_buffer *text)
         if (strcmp(member.key, "eos_token_id") == 0) continue;
         if (member.val)
             sk_put(source, root, member.key, json_object_get(member.val));
-        else if (json_object_object_add(root, member.key, NULL))
-            SK_STEP(source, sk_out_of_memory(source->err));
+        else
+            sk_out_of_memory_if(source, json_object_object_add(root, member.key, NULL));
     }
     json_object_put(own);
     sk_buffer_truncate(text, 0);
@@ -212,7 +212,7 @@ sk_buffer sk_small_file(sk_conversion *c, size_t index)
     if (has_own && index != TOKENIZER_CONFIG && index != GENERATION) return text;
     if (index == TEMPLATE) {
         if (vocabulary->chat_template) sk_buffer_append_string(&text, vocabulary->chat_template);
-        if (text.failed) SK_STEP(c->source, sk_out_of_memory(c->source->err));
+        sk_out_of_memory_if(c->source, text.failed);
         return text;
     }
     json_object *root = sk_new_tree(c->source);

@@ -1,8 +1,8 @@
 #include <limits.h>
 #include <openssl/evp.h>
 #include <string.h>
-#include <strings.h>
 
+#include "base/affix.h"
 #include "formats/image/image.h"
 
 static const char SCHEME[] = "data:", ENCODING[] = ";base64";
@@ -26,13 +26,13 @@ static bool decode(EVP_ENCODE_CTX *decoder, const char *text, size_t size, uint8
 
 sankan_status sk_read_data_url(const char *url, size_t size, sk_buffer *bytes, sankan_error *err)
 {
-    if (strncasecmp(url, SCHEME, strlen(SCHEME)) != 0)
+    if (!sk_starts_like(url, SCHEME))
         return sk_fail(err, SANKAN_E_ARGUMENT,
                        "is not a data: URL, and no address or path is opened; send its bytes as "
                        "data:image/png;base64,...");
     const char *comma = memchr(url, ',', size);
     if (!comma || (size_t)(comma - url) < strlen(ENCODING) || size > INT_MAX ||
-        strncasecmp(comma - strlen(ENCODING), ENCODING, strlen(ENCODING)) != 0)
+        !sk_starts_like(comma - strlen(ENCODING), ENCODING))
         return sk_fail(err, SANKAN_E_ARGUMENT, "has a data: URL without ;base64, before its data");
 
     size_t n_digits = size - (size_t)(comma + 1 - url), start = bytes->size, n_bytes = 0;

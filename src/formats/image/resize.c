@@ -52,9 +52,7 @@ static void weigh(taps *t, double centre, double reach, size_t n_inputs)
     }
 }
 
-#define INLINE static inline __attribute__((always_inline))
-
-INLINE column filter(const column *strip, const taps *t)
+SK_INLINE column filter(const column *strip, const taps *t)
 {
     int32_t sums[STRIP_BYTES];
     for (size_t i = 0; i < STRIP_BYTES; i++) sums[i] = 1 << (WEIGHT_BITS - 1);
@@ -70,7 +68,7 @@ INLINE column filter(const column *strip, const taps *t)
 }
 
 /* The output's lines are padded to whole strips. */
-INLINE void filter_strips(const pass *p)
+SK_INLINE void filter_strips(const pass *p)
 {
     const sk_view source = p->source;
     size_t pitch = sk_round_up(source.size.height, STRIP_LINES);
