@@ -28,6 +28,7 @@ target_sources(sankan_core PRIVATE
   settings.c
   source.c
   tensor.c
+  tensor_names.c
   tower.c
   tower_readers.c
   tree.c

@@ -1,11 +1,9 @@
-/* Turns what a reader found into a checkpoint: every tensor that the architecture needs must be
- * there in the shape that the hyperparameters give it, and no other. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/assemble.h"
 #include "formats/draft_block.h"
-#include "formats/source.h"
 
 enum { MAX_WIDTH = 1 << 18, MAX_HEADS = 1024, MAX_VOCABULARY = 1 << 22 };
 
@@ -222,10 +220,10 @@ static void take_ends(sk_source *source)
     sk_checkpoint *checkpoint = source->checkpoint;
     const sk_hyperparameters *shape = &checkpoint->shape;
     scope in = {source, shape, ""};
-    checkpoint->embedding = take_matrix(&in, "token_embd.weight", shape->n_vocab, shape->width);
+    checkpoint->embedding = take_matrix(&in, SK_EMBEDDING, shape->n_vocab, shape->width);
     checkpoint->output_norm = take_norm(&in, "output_norm.weight", shape->width);
-    checkpoint->output = source->needs_output || sk_source_find_tensor(source, "output.weight")
-                             ? take_matrix(&in, "output.weight", shape->n_vocab, shape->width)
+    checkpoint->output = source->needs_output || sk_source_find_tensor(source, SK_OUTPUT)
+                             ? take_matrix(&in, SK_OUTPUT, shape->n_vocab, shape->width)
                              : checkpoint->embedding;
 
     float *divisors = NULL;

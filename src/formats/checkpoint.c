@@ -2,9 +2,10 @@
 
 #include <stdlib.h>
 
+#include "formats/assemble.h"
 #include "formats/draft_block.h"
+#include "formats/folder.h"
 #include "formats/ninfer_names.h"
-#include "formats/source.h"
 #include "formats/tower.h"
 
 static void read_enclosing_folder(sk_source *source, const char *path)

@@ -1,6 +1,7 @@
 #include "formats/conventions.h"
 
 #include "base/affix.h"
+#include "formats/tensor_names.h"
 
 sk_conventions sk_conventions_of(sk_container container, sk_architecture architecture)
 {
@@ -26,8 +27,7 @@ sk_row_order sk_head_order(sk_container container, const sk_hyperparameters *sha
 
 sk_row_order sk_order_of(sk_container container, const sk_hyperparameters *shape, const char *name)
 {
-    if (!sk_skip_prefix(&name, "blk.")) return (sk_row_order){0};
-    const char *role = name + strspn(name, "0123456789.");
+    const char *role = sk_role_of(name);
     sk_conventions conventions = sk_conventions_of(container, shape->architecture);
 
     bool query = strcmp(role, "attn_q.weight") == 0;

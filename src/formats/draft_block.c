@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/assemble.h"
 #include "formats/gguf_header.h"
+#include "formats/hadamard_contract.h"
 #include "formats/huggingface.h"
 #include "formats/safetensors.h"
 
@@ -39,8 +41,7 @@ static void take_block(sk_source *source)
 
 bool sk_is_draft_tensor(const sk_tensor *tensor, const sk_hyperparameters *shape)
 {
-    const char *name = tensor->name;
-    return sk_skip_prefix(&name, "blk.") && strtoul(name, NULL, 10) >= shape->n_layers;
+    return sk_layer_of(tensor->name) >= (long)shape->n_layers;
 }
 
 /* Later blocks, and a head's own copy of the embedding, are of no use. */
@@ -56,14 +57,11 @@ void sk_attach_draft_block(sk_source *source)
 {
     sk_checkpoint *checkpoint = source->checkpoint;
     if (source->status) return;
-    sankan_error *err = source->err;
-    source->err = &checkpoint->draft_fault;
-    take_block(source);
-    if (source->status) sk_checkpoint_drop_draft(checkpoint);
-    sankan_status status = source->status;
-    source->status = SANKAN_OK;
-    source->err = err;
-    sk_out_of_memory_if(source, status == SANKAN_E_MEMORY);
+    sk_source view = *source; /* whose refusals concern the head alone */
+    view.err = &checkpoint->draft_fault;
+    take_block(&view);
+    if (view.status) sk_checkpoint_drop_draft(checkpoint);
+    sk_out_of_memory_if(source, view.status == SANKAN_E_MEMORY);
     set_draft_tensors_aside(source);
 }
 
@@ -84,7 +82,7 @@ static bool name_head_tensor(sk_source *source, const char *name, sk_stored_tens
 /* Only a whole model's contract is read. */
 static void expect_unrotated(sk_source *source, const json_object *keys)
 {
-    sk_setting_list names = sk_setting_array(&(sk_settings){source, keys, "prism.hadamard."},
+    sk_setting_list names = sk_setting_array(&(sk_settings){source, keys, SK_CONTRACT},
                                              "weight_names", json_type_string);
     for (size_t i = 0; i < names.size; i++) {
         const sk_stored_tensor *stored = sk_source_find_tensor(source, sk_list_text(names, i));

@@ -1,8 +1,7 @@
-/* The small files beside a model's weights, or inside their file. */
 #include <stdlib.h>
 
+#include "formats/folder.h"
 #include "formats/pieces.h"
-#include "formats/source.h"
 
 char *sk_source_folder_of(sk_source *source, const char *path)
 {

@@ -2,7 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/assemble.h"
 #include "formats/gguf_header.h"
+#include "formats/hadamard_contract.h"
 #include "formats/settings.h"
 #include "formats/vocabulary_builder.h"
 
@@ -126,9 +128,8 @@ static void notice_draft_block(sk_source *source, size_t n_blocks)
     size_t n;
     const sk_stored_tensor *tensors = sk_source_tensors(source, &n);
     for (size_t i = 0; i < n; i++) {
-        const char *name = tensors[i].tensor.name;
-        size_t block = sk_starts_with(name, "blk.") ? strtoul(name + 4, NULL, 10) : n_blocks;
-        if (block >= source->checkpoint->shape.n_layers && block < n_blocks)
+        long block = sk_layer_of(tensors[i].tensor.name);
+        if (block >= (long)source->checkpoint->shape.n_layers && block < (long)n_blocks)
             source->checkpoint->has_draft_block = true;
     }
 }
@@ -154,7 +155,7 @@ static void read_shape(const sk_settings *model)
     read_rope(model);
     if (shape->architecture == SK_ARCH_QWEN35) read_delta_net(model);
 
-    const sk_stored_tensor *embedding = sk_source_find_tensor(source, "token_embd.weight");
+    const sk_stored_tensor *embedding = sk_source_find_tensor(source, SK_EMBEDDING);
     if (embedding)
         shape->n_vocab = embedding->tensor.n_rows;
     else

@@ -1,19 +1,9 @@
-/* The prism.hadamard.* keys. Running a rotated file wrongly raises no error and yields garbage, so
- * anything that is not understood is refused. */
 #include <stdlib.h>
 
+#include "formats/hadamard_contract.h"
 #include "formats/settings.h"
 
-#define PREFIX "prism.hadamard."
 #define BROKEN SK_BROKEN_ROTATION
-#define EMBEDDING "token_embd.weight"
-
-static bool is_one_of(const char *text, const char *const *choices, size_t n_choices)
-{
-    for (size_t i = 0; i < n_choices; i++)
-        if (strcmp(text, choices[i]) == 0) return true;
-    return false;
-}
 
 /* Refuses unknown keys, and says whether there are any keys at all. */
 static bool has_contract(sk_source *source, const json_object *keys)
@@ -25,9 +15,12 @@ static bool has_contract(sk_source *source, const json_object *keys)
     bool found = false;
     json_object_iter member;
     SK_EACH_MEMBER (keys, member) {
-        if (!sk_starts_with(member.key, PREFIX)) continue;
+        const char *key = member.key;
+        if (!sk_skip_prefix(&key, SK_CONTRACT)) continue;
         found = true;
-        if (!is_one_of(member.key + strlen(PREFIX), known, SK_COUNT(known)))
+        size_t i = 0;
+        while (i < SK_COUNT(known) && strcmp(key, known[i]) != 0) i++;
+        if (i == SK_COUNT(known))
             sk_refuse(source, "has the unknown key %.64s; it may need a newer sankan", member.key);
     }
     return found;
@@ -91,16 +84,6 @@ static void read_signs(const sk_settings *settings)
         sk_refuse(source, BROKEN "sign_values is longer than its widths" SK_DOWNLOAD_AGAIN);
 }
 
-bool sk_is_projection(const char *name)
-{
-    static const char *const kinds[] = {
-        ".attn_q.weight",    ".attn_k.weight",      ".attn_v.weight",   ".attn_qkv.weight",
-        ".attn_gate.weight", ".attn_output.weight", ".ffn_gate.weight", ".ffn_up.weight",
-        ".ffn_down.weight",  ".ssm_out.weight"};
-    if (!sk_starts_with(name, "blk.")) return strcmp(name, "output.weight") == 0;
-    return is_one_of(name + 4 + strspn(name + 4, "0123456789"), kinds, SK_COUNT(kinds));
-}
-
 void sk_mark_rotated(sk_source *source, const char *name)
 {
     const sk_rotation *rotation = &source->checkpoint->rotation;
@@ -110,7 +93,7 @@ void sk_mark_rotated(sk_source *source, const char *name)
         return;
     }
     sk_tensor *tensor = &stored->tensor;
-    if (!sk_is_projection(name) && strcmp(name, EMBEDDING) != 0)
+    if (!sk_is_projection(name) && strcmp(name, SK_EMBEDDING) != 0)
         sk_refuse(source, BROKEN "%s cannot be rotated" SK_USE_ANOTHER, name);
     if (tensor->rotated) sk_refuse(source, BROKEN "it lists %s twice" SK_DOWNLOAD_AGAIN, name);
     if (tensor->n_cols % rotation->block)
@@ -134,7 +117,7 @@ static bool mark_listed_tensors(const sk_settings *settings)
         bool is_inverse = i >= forward.size;
         const char *name =
             is_inverse ? sk_list_text(inverse, i - forward.size) : sk_list_text(forward, i);
-        if (is_inverse ? strcmp(name, EMBEDDING) != 0 : !sk_is_projection(name))
+        if (is_inverse ? strcmp(name, SK_EMBEDDING) != 0 : !sk_is_projection(name))
             sk_refuse(source, BROKEN "%sweight_names may not list %.64s" SK_DOWNLOAD_AGAIN,
                       is_inverse ? "inverse_" : "", name);
         sk_mark_rotated(source, name);
@@ -146,13 +129,13 @@ static void check_head(const sk_settings *settings, size_t version, bool rotated
 {
     sk_source *source = settings->source;
     bool tied = sk_setting_flag(settings, "tied_output", false);
-    bool has_output = sk_source_find_tensor(source, "output.weight");
+    bool has_output = sk_source_find_tensor(source, SK_OUTPUT);
     if (tied != (version == 2))
         sk_refuse(source, BROKEN "tied_output must be true exactly in version 2" SK_DOWNLOAD_AGAIN);
     if (tied && has_output)
         sk_refuse(source, BROKEN "tied_output is set, yet output.weight exists" SK_DOWNLOAD_AGAIN);
     if (tied && !rotated_embedding)
-        sk_refuse(source, BROKEN "tied_output needs a rotated " EMBEDDING SK_DOWNLOAD_AGAIN);
+        sk_refuse(source, BROKEN "tied_output needs a rotated " SK_EMBEDDING SK_DOWNLOAD_AGAIN);
     if (!tied && rotated_embedding && !has_output)
         sk_refuse(source, BROKEN "version 1 needs an output.weight" SK_DOWNLOAD_AGAIN);
 }
@@ -160,15 +143,15 @@ static void check_head(const sk_settings *settings, size_t version, bool rotated
 void sk_read_hadamard_contract(sk_source *source, const json_object *keys)
 {
     if (source->status || !has_contract(source, keys)) return;
-    sk_settings settings = {source, keys, PREFIX};
+    sk_settings settings = {source, keys, SK_CONTRACT};
     size_t version = sk_setting_count(&settings, "version", SK_REQUIRED_COUNT);
     if (version != 1 && version != 2)
-        sk_refuse(source, "has the unknown " PREFIX "version %zu; it may need a newer sankan",
+        sk_refuse(source, "has the unknown " SK_CONTRACT "version %zu; it may need a newer sankan",
                   version);
     if (source->checkpoint->shape.architecture == SK_ARCH_BITNET)
         sk_refuse(source, BROKEN "it is not defined for BitNet" SK_USE_ANOTHER);
     sk_expect_text(&settings, "transform", SK_HADAMARD_TRANSFORM);
-    sk_expect_text(&settings, "axis", "input-last-dimension");
+    sk_expect_text(&settings, "axis", SK_HADAMARD_AXIS);
     size_t block = sk_setting_count(&settings, "block_size", SK_REQUIRED_COUNT);
     if (!block || block & (block - 1))
         sk_refuse(source, BROKEN "block_size %zu is not a power of two" SK_DOWNLOAD_AGAIN, block);

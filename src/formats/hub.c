@@ -2,10 +2,8 @@
 #include <stdlib.h>
 
 #include "base/numeric.h"
+#include "formats/folder_names.h"
 #include "formats/hub_internal.h"
-
-#define WEIGHTS "model.safetensors"
-#define WEIGHTS_INDEX "model.safetensors.index.json"
 
 /* What a safetensors model or an MLX pack needs beside its weights. A pack's code is not among
  * them. */
@@ -13,13 +11,9 @@ static const struct {
     const char *path;
     bool optional;
 } companions[] = {
-    {"config.json", false},
-    {"tokenizer.json", false},
-    {"tokenizer_config.json", false},
-    {"generation_config.json", true},
-    {"chat_template.jinja", true},
-    {"hadamard.json", true},
-    {"preprocessor_config.json", true},
+    {SK_CONFIG_FILE, false},      {SK_TOKENIZER_FILE, false}, {SK_TOKENIZER_CONFIG_FILE, false},
+    {SK_GENERATION_FILE, true},   {SK_TEMPLATE_FILE, true},   {SK_CONTRACT_FILE, true},
+    {SK_PREPROCESSOR_FILE, true},
 };
 
 static sankan_status obtain(sk_hub *hub, const sk_hub_listing *listing, const char *path)
@@ -61,7 +55,7 @@ static sankan_status obtain_shards(sk_hub *hub, const sk_hub_listing *listing, j
 {
     json_object *places = sk_json_member(index, "weight_map", json_type_object);
     if (!places)
-        return sk_fail(hub->err, SANKAN_E_FORMAT, WEIGHTS_INDEX " of %s names no weights",
+        return sk_fail(hub->err, SANKAN_E_FORMAT, SK_INDEX_FILE " of %s names no weights",
                        hub->repo);
     json_object *seen = json_object_new_object();
     sankan_status status = seen ? SANKAN_OK : sk_out_of_memory(hub->err);
@@ -82,12 +76,12 @@ static sankan_status obtain_safetensors(sk_hub *hub, const sk_hub_listing *listi
         if (!companions[i].optional || sk_hub_listing_find(listing, companions[i].path))
             SK_TRY(obtain(hub, listing, companions[i].path));
     /* MLX packs often keep the index of the model that they were made from. */
-    if (sk_hub_listing_find(listing, WEIGHTS)) return obtain(hub, listing, WEIGHTS);
+    if (sk_hub_listing_find(listing, SK_WEIGHTS_FILE)) return obtain(hub, listing, SK_WEIGHTS_FILE);
 
     char path[SK_HUB_MAX_TEXT];
     json_object *index;
-    sk_hub_snapshot_path(hub, listing, WEIGHTS_INDEX, path);
-    SK_TRY(obtain(hub, listing, WEIGHTS_INDEX));
+    sk_hub_snapshot_path(hub, listing, SK_INDEX_FILE, path);
+    SK_TRY(obtain(hub, listing, SK_INDEX_FILE));
     SK_TRY(sk_json_read_file(&index, path, hub->err));
     sankan_status status = obtain_shards(hub, listing, index);
     json_object_put(index);
@@ -118,9 +112,9 @@ static sankan_status obtain_model(sk_hub *hub, const sk_hub_listing *listing,
                                   char path[SK_HUB_MAX_TEXT])
 {
     const sk_hub_file *gguf = sk_hub_choose(hub, listing, SK_HUB_GGUF);
-    bool folder =
-        !gguf && !hub->tag &&
-        (sk_hub_listing_find(listing, WEIGHTS) || sk_hub_listing_find(listing, WEIGHTS_INDEX));
+    bool folder = !gguf && !hub->tag &&
+                  (sk_hub_listing_find(listing, SK_WEIGHTS_FILE) ||
+                   sk_hub_listing_find(listing, SK_INDEX_FILE));
     const sk_hub_file *file = gguf || folder ? gguf : sk_hub_choose(hub, listing, SK_HUB_NINFER);
     sk_hub_snapshot_path(hub, listing, file ? file->path : "", path);
     if (folder) return obtain_safetensors(hub, listing);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/numeric.h"
+#include "formats/folder_names.h"
 #include "formats/hub_internal.h"
 
 enum {

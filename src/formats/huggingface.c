@@ -4,20 +4,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/assemble.h"
+#include "formats/folder.h"
 #include "formats/mlx.h"
 #include "formats/safetensors.h"
 #include "formats/tower_source.h"
 
 #define SCALE_SUFFIX "_scale"
 
-/* The start of a name, after "layers.N." if it has that, and GGUF's for it. */
-static const sk_renaming renamings[] = {
+static const sk_renaming roles[] = {
+    {"post_attention_layernorm.", "post_attention_norm."}, /* only in qwen35, so first */
     {"embed_tokens.", "token_embd."},
     {"norm.", "output_norm."},
     {"lm_head.", "output."},
     {"input_layernorm.", "attn_norm."},
     {"post_attention_layernorm.", "ffn_norm."},
-    {"post_attention_layernorm.", "post_attention_norm."}, /* in qwen35 */
     {"mlp.gate_proj.", "ffn_gate."},
     {"mlp.up_proj.", "ffn_up."},
     {"mlp.down_proj.", "ffn_down."},
@@ -40,13 +41,18 @@ static const sk_renaming renamings[] = {
     {"linear_attn.out_proj.", "ssm_out."},
 };
 
-/* The same after "mtp.", outside the head's layer. */
-static const sk_renaming draft_renamings[] = {
+static const sk_naming hybrid_naming = {{"layers.", "blk."}, roles, SK_COUNT(roles)};
+static const sk_naming dense_naming = {{"layers.", "blk."}, roles + 1, SK_COUNT(roles) - 1};
+
+/* After "mtp.", outside the head's layer. */
+static const sk_renaming draft_roles[] = {
     {"fc.", "nextn.eh_proj."},
     {"pre_fc_norm_embedding.", "nextn.enorm."},
     {"pre_fc_norm_hidden.", "nextn.hnorm."},
     {"norm.", "nextn.shared_head_norm."},
 };
+
+static const sk_naming draft_naming = {{"layers.", "blk."}, draft_roles, SK_COUNT(draft_roles)};
 
 /* A name that is not known keeps its end, for the assembler to refuse. */
 bool sk_huggingface_name_tensor(sk_source *source, const char *name, sk_stored_tensor *stored)
@@ -61,35 +67,27 @@ bool sk_huggingface_name_tensor(sk_source *source, const char *name, sk_stored_t
     }
     sk_skip_prefix(&name, "language_model.");
 
-    char layer[16] = "";
-    const char *role = "";
+    const sk_hyperparameters *shape = &source->checkpoint->shape;
+    char *renamed = stored->tensor.name;
+    size_t size = sizeof stored->tensor.name;
     if (sk_skip_prefix(&name, "mtp.")) {
         source->checkpoint->has_draft_block = true;
-        snprintf(layer, sizeof layer, "blk.%u.", (unsigned)source->checkpoint->shape.n_layers);
-        role = sk_rename(&name, draft_renamings, SK_COUNT(draft_renamings), false);
-        if (!*role && !sk_skip_prefix(&name, "layers.0.")) return false;
-    } else if (sk_skip_prefix(&name, "layers.")) {
-        size_t size = strspn(name, "0123456789.");
-        snprintf(layer, sizeof layer, "blk.%.*s", (int)sk_min(size, 8), name);
-        name += size;
+        size_t used = (size_t)snprintf(renamed, size, "blk.%zu.", shape->n_layers);
+        renamed += used;
+        size -= used;
+        if (!sk_skip_prefix(&name, "layers.0."))
+            return sk_rename(&draft_naming, false, name, renamed, size);
     }
-    if (!*role) role = sk_rename(&name, renamings, SK_COUNT(renamings), false);
-    if (source->checkpoint->shape.architecture == SK_ARCH_QWEN35 && strcmp(role, "ffn_norm.") == 0)
-        role = "post_attention_norm.";
-    snprintf(stored->tensor.name, sizeof stored->tensor.name, "%s%s%s", layer, role, name);
+    sk_rename(shape->architecture == SK_ARCH_QWEN35 ? &hybrid_naming : &dense_naming, false, name,
+              renamed, size);
     return true;
 }
 
 bool sk_huggingface_name(const char *gguf_name, char *name, size_t size)
 {
-    const char *layer = gguf_name, *rest = gguf_name;
-    bool in_layer = sk_skip_prefix(&layer, "blk.");
-    if (in_layer) rest = layer + strspn(layer, "0123456789.");
-    int layer_size = (int)(rest - layer);
-    const char *role = sk_rename(&rest, renamings, SK_COUNT(renamings), true);
-    const char *start = in_layer ? "model.layers." : strcmp(role, "lm_head.") == 0 ? "" : "model.";
-    snprintf(name, size, "%s%.*s%s%s", start, layer_size, layer, role, rest);
-    return *role;
+    size_t used =
+        (size_t)snprintf(name, size, "%s", sk_starts_with(gguf_name, "output.") ? "" : "model.");
+    return sk_rename(&hybrid_naming, true, gguf_name, name + used, size - used);
 }
 
 /* A packed BitNet matrix is bytes with a weight_scale beside them. */
@@ -133,7 +131,7 @@ static void unstack_matrices(const sk_settings *model)
 void sk_read_huggingface(sk_source *source, const char *folder)
 {
     source->container = SK_HUGGINGFACE;
-    json_object *config = sk_source_read_json(source, folder, "config.json");
+    json_object *config = sk_source_read_json(source, folder, SK_CONFIG_FILE);
     if (!config) {
         source->path = folder;
         sk_refuse(source, "is a folder with no config.json; give a .gguf or .ninfer file, or a "

@@ -2,12 +2,11 @@
  * refused by its name. */
 #include <stdlib.h>
 
+#include "formats/folder.h"
 #include "formats/huggingface.h"
 #include "formats/vocabulary_builder.h"
 
 #define NOT_BYTE_LEVEL ", not byte-level BPE" SK_USE_ANOTHER
-#define TOKENIZER_FILE "tokenizer.json"
-#define TEMPLATE_FILE "chat_template.jinja"
 
 enum { MAX_TEMPLATE_SIZE = 1 << 20 };
 
@@ -220,8 +219,8 @@ static void read_chat_template(const sk_settings *config, const char *folder)
 {
     sk_source *source = config->source;
     sk_buffer file = {0};
-    if (sk_source_has_file(source, folder, TEMPLATE_FILE))
-        sk_source_read_text(source, folder, TEMPLATE_FILE, MAX_TEMPLATE_SIZE, &file);
+    if (sk_source_has_file(source, folder, SK_TEMPLATE_FILE))
+        sk_source_read_text(source, folder, SK_TEMPLATE_FILE, MAX_TEMPLATE_SIZE, &file);
     const char *text = file.data ? file.data : configured_template(config);
     if (*text) source->checkpoint->vocabulary.chat_template = sk_source_copy_text(source, text);
     sk_buffer_free(&file);
@@ -252,9 +251,9 @@ static void flatten_vocab(char *text)
 
 static json_object *read_tokenizer_file(sk_source *source, const char *folder)
 {
-    if (!sk_source_has_file(source, folder, TOKENIZER_FILE)) return NULL;
+    if (!sk_source_has_file(source, folder, SK_TOKENIZER_FILE)) return NULL;
     sk_buffer text = {0};
-    sk_source_read_text(source, folder, TOKENIZER_FILE, SK_MAX_JSON_SIZE, &text);
+    sk_source_read_text(source, folder, SK_TOKENIZER_FILE, SK_MAX_JSON_SIZE, &text);
     if (!source->status) flatten_vocab(text.data);
     json_object *tokenizer = sk_source_parse_json(source, text.data, text.size);
     sk_buffer_free(&text);
@@ -264,10 +263,10 @@ static json_object *read_tokenizer_file(sk_source *source, const char *folder)
 void sk_huggingface_read_text_files(const sk_settings *model, const char *folder)
 {
     sk_source *source = model->source;
-    json_object *generation_file = sk_source_read_json(source, folder, "generation_config.json");
+    json_object *generation_file = sk_source_read_json(source, folder, SK_GENERATION_FILE);
     sk_settings generation = {source, generation_file, ""};
     sk_read_sampling(&generation, "temperature");
-    json_object *config_file = sk_source_read_json(source, folder, "tokenizer_config.json");
+    json_object *config_file = sk_source_read_json(source, folder, SK_TOKENIZER_CONFIG_FILE);
     json_object *tokenizer_file = read_tokenizer_file(source, folder);
     if (tokenizer_file) {
         sk_settings config = {source, config_file, ""};

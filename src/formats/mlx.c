@@ -3,14 +3,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/assemble.h"
 #include "formats/draft_block.h"
+#include "formats/folder.h"
+#include "formats/hadamard_contract.h"
 #include "formats/huggingface.h"
 #include "formats/pieces.h"
-#include "formats/tower_source.h"
 #include "formats/tree.h"
 
 #define USE_BONSAI "; use a ternary or binary Bonsai pack"
-#define CONTRACT "prism.hadamard."
 
 static bool is_rotated(const sk_settings *config)
 {
@@ -139,21 +140,21 @@ static void rename_list(sk_source *source, json_object *contract, const char *ke
 
 static void read_contract(sk_source *source, const char *folder)
 {
-    json_object *contract = sk_source_read_json(source, folder, SK_MLX_CONTRACT_FILE);
+    json_object *contract = sk_source_read_json(source, folder, SK_CONTRACT_FILE);
     if (!contract) {
-        sk_refuse(source, "is a rotated MLX pack with no " SK_MLX_CONTRACT_FILE
-                          "; download the whole folder");
+        sk_refuse(source,
+                  "is a rotated MLX pack with no " SK_CONTRACT_FILE "; download the whole folder");
         return;
     }
-    sk_settings keys = {source, contract, CONTRACT};
+    sk_settings keys = {source, contract, SK_CONTRACT};
     /* A pack says that its head is tied by having none, whichever version it gives. */
-    if (!sk_source_find_tensor(source, "output.weight") && !source->needs_output &&
+    if (!sk_source_find_tensor(source, SK_OUTPUT) && !source->needs_output &&
         sk_setting_count(&keys, "version", SK_REQUIRED_COUNT) == 1)
         sk_put_members(source, contract,
-                       "{\"" CONTRACT "version\": 2, \"" CONTRACT "tied_output\": true}");
+                       "{\"" SK_CONTRACT "version\": 2, \"" SK_CONTRACT "tied_output\": true}");
     if (sk_setting_flag(&keys, "tied_output", false)) source->needs_output = false;
-    rename_list(source, contract, CONTRACT "weight_names");
-    rename_list(source, contract, CONTRACT "inverse_weight_names");
+    rename_list(source, contract, SK_CONTRACT "weight_names");
+    rename_list(source, contract, SK_CONTRACT "inverse_weight_names");
     sk_read_hadamard_contract(source, contract);
     json_object_put(contract);
     source->path = folder;
@@ -174,7 +175,7 @@ static void check_signs(sk_source *source, const sk_tensor *matrix)
     free(found);
     if (!agree)
         sk_refuse(source,
-                  "has signs for %s that differ from " SK_MLX_CONTRACT_FILE "'s" SK_DOWNLOAD_AGAIN,
+                  "has signs for %s that differ from " SK_CONTRACT_FILE "'s" SK_DOWNLOAD_AGAIN,
                   matrix->name);
 }
 
@@ -190,17 +191,16 @@ static void check_modules(const sk_settings *config)
         size_t block = stored && stored->tensor.rotated ? source->checkpoint->rotation.block : 0;
         if (sk_setting_count(&module, "block", SK_REQUIRED_COUNT) != block)
             sk_refuse(source,
-                      "has a config.json and a " SK_MLX_CONTRACT_FILE
+                      "has a config.json and a " SK_CONTRACT_FILE
                       " that disagree on %.64s" SK_DOWNLOAD_AGAIN,
                       path);
     }
 }
 
-/* Nothing in the tensors shows a rotation, and running without it yields garbage. PrismML's
- * unpacked checkpoints declare theirs in the second of these files. */
+/* Nothing in the tensors shows a rotation, and running without it yields garbage. */
 static void expect_no_contract(sk_source *source, const char *folder)
 {
-    static const char *const files[] = {SK_MLX_CONTRACT_FILE, "hadamard_packing.json"};
+    static const char *const files[] = {SK_CONTRACT_FILE, SK_UNPACKED_CONTRACT_FILE};
     for (size_t i = 0; i < SK_COUNT(files); i++)
         if (sk_source_has_file(source, folder, files[i]))
             sk_refuse(source,

@@ -4,7 +4,6 @@
 #include "formats/settings.h"
 
 #define SK_MLX_ROTATED_TYPE "prism_hadamard_qwen35"
-#define SK_MLX_CONTRACT_FILE "hadamard.json"
 
 /* Marks the source as a pack if config.json says so, and refuses a kind that is not read. */
 void sk_mlx_read_config(const sk_settings *config);

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "formats/assemble.h"
 #include "formats/huggingface.h"
 #include "formats/tower_source.h"
 #include "formats/tree.h"

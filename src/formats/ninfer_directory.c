@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/folder.h"
 #include "formats/ninfer.h"
 #include "formats/tree.h"
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/affix.h"
+#include "formats/tensor_names.h"
 
 #define PLAIN "contiguous_le_v1"
 #define SPLIT "row_split_k128_v1"
@@ -74,8 +75,8 @@ typedef struct {
 } role;
 
 static const role text_roles[] = {
-    {"token_embedding", "token_embd.weight", NULL},
-    {"output_head", "output.weight", "final_hidden"},
+    {"token_embedding", SK_EMBEDDING, NULL},
+    {"output_head", SK_OUTPUT, "final_hidden"},
     {"final_norm", "output_norm.weight", NULL},
     {0},
 };

@@ -1,10 +1,9 @@
 /* Each ternary dialect of .ninfer has its own way to say what is rotated, and by which signs. */
 #include <stdlib.h>
 
+#include "formats/hadamard_contract.h"
 #include "formats/ninfer.h"
 #include "formats/tree.h"
-
-#define EMBEDDING "token_embd.weight"
 
 /* To be freed, or NULL. */
 static float *read_vector(const sk_ninfer *ninfer, const json_object *binding, size_t *n)
@@ -111,7 +110,8 @@ static void read_settings(const sk_ninfer *ninfer, const sk_settings *contract,
     for (size_t i = 0; i < roles.size; i++)
         sk_put_flag(source, rotated, sk_list_text(roles, i), true);
     mark_parameters(source, rotated, true);
-    if (sk_setting_flag(contract, "embedding_inverse", false)) sk_mark_rotated(source, EMBEDDING);
+    if (sk_setting_flag(contract, "embedding_inverse", false))
+        sk_mark_rotated(source, SK_EMBEDDING);
 }
 
 /* Version 3 otherwise: each use of a rotated parameter has the signs. The embedding has no use. */
@@ -143,8 +143,8 @@ static void read_uses(const sk_ninfer *ninfer, json_object *rotated)
     }
     mark_parameters(source, rotated, false);
     if (json_object_object_get_ex(rotated, "text/output_head", NULL) &&
-        is_ternary(sk_source_find_tensor(source, EMBEDDING)))
-        sk_mark_rotated(source, EMBEDDING);
+        is_ternary(sk_source_find_tensor(source, SK_EMBEDDING)))
+        sk_mark_rotated(source, SK_EMBEDDING);
 }
 
 static bool has_ternary_rows(const sk_ninfer *ninfer)

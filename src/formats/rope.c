@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "formats/source.h"
+#include "formats/assemble.h"
 
 static double clamp(double value, double low, double high)
 {

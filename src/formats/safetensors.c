@@ -3,10 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/folder.h"
 #include "formats/settings.h"
-
-#define WHOLE "model.safetensors"
-#define INDEX WHOLE ".index.json"
 
 enum { MAX_HEADER_SIZE = 32 << 20 };
 
@@ -103,7 +101,7 @@ static void read_shards(sk_source *source, const char *folder, const json_object
     json_object_iter member;
     SK_EACH_MEMBER (weight_map, member) {
         const char *name = sk_json_string(weight_map, member.key);
-        source->path = INDEX;
+        source->path = SK_INDEX_FILE;
         if (!name || strchr(name, '/'))
             sk_refuse(source, "names a shard outside its folder" SK_USE_ANOTHER);
         if (!name || source->status) return;
@@ -119,17 +117,18 @@ static void read_shards(sk_source *source, const char *folder, const json_object
 
 void sk_safetensors_read(sk_source *source, const char *folder, sk_name_tensor *name_tensor)
 {
-    if (sk_source_has_file(source, folder, WHOLE)) {
-        read_shard(source, folder, WHOLE, name_tensor);
+    if (sk_source_has_file(source, folder, SK_WEIGHTS_FILE)) {
+        read_shard(source, folder, SK_WEIGHTS_FILE, name_tensor);
     } else {
-        json_object *index = sk_source_read_json(source, folder, INDEX);
+        json_object *index = sk_source_read_json(source, folder, SK_INDEX_FILE);
         const json_object *weight_map = sk_json_member(index, "weight_map", json_type_object);
         if (weight_map) {
             read_shards(source, folder, weight_map, name_tensor);
         } else {
             source->path = folder;
-            sk_refuse(source, "has no " WHOLE " and no index of shards; download the weights in "
-                              "safetensors form");
+            sk_refuse(source,
+                      "has no " SK_WEIGHTS_FILE " and no index of shards; download the weights in "
+                      "safetensors form");
         }
         json_object_put(index);
     }

@@ -48,13 +48,6 @@ char *sk_source_copy_text(sk_source *source, const char *text)
     return copy ? memcpy(copy, text, size) : NULL;
 }
 
-const char *sk_rename(const char **name, const sk_renaming *table, size_t n, bool from_gguf)
-{
-    for (size_t i = 0; i < n; i++)
-        if (sk_skip_prefix(name, table[i][from_gguf])) return table[i][!from_gguf];
-    return "";
-}
-
 void sk_refuse_failed_download(sk_source *source, const char *start)
 {
     const char *text = start + strspn(start, "\xef\xbb\xbf \t\r\n");

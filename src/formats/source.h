@@ -9,6 +9,7 @@
 #include "base/affix.h"
 #include "base/json.h"
 #include "formats/conventions.h"
+#include "formats/tensor_names.h"
 
 enum { SK_MAX_LAYERS = 1024, SK_MAX_TENSORS = 1 << 16, SK_MAX_FILES = 1024 };
 enum { SK_MAX_EMBEDDED = 16, SK_MAX_RANK = 5, SK_MAX_JSON_SIZE = 64 << 20 };
@@ -16,9 +17,6 @@ enum { SK_MAX_EMBEDDED = 16, SK_MAX_RANK = 5, SK_MAX_JSON_SIZE = 64 << 20 };
 /* The remedies that end most refusals. */
 #define SK_DOWNLOAD_AGAIN "; download it again"
 #define SK_USE_ANOTHER "; use another model"
-
-#define SK_BROKEN_ROTATION "has a broken Hadamard rotation: "
-#define SK_HADAMARD_TRANSFORM "normalized-sylvester-walsh-hadamard"
 
 typedef struct {
     sk_tensor tensor;
@@ -87,12 +85,6 @@ sk_piece *sk_source_new_piece(sk_source *source);
 /* Records the status of a call that was given `source->err`, unless something failed before. */
 #define SK_STEP(source, call) ((source)->status = (source)->status ? (source)->status : (call))
 
-/* The start of a name as another container has it, and as GGUF has it. */
-typedef const char *const sk_renaming[2];
-
-/* Steps past the first start in the table that the name has, and returns its counterpart or "". */
-const char *sk_rename(const char **name, const sk_renaming *table, size_t n, bool from_gguf);
-
 /* Refuses a file that starts as a web page or a Git LFS pointer does. */
 void sk_refuse_failed_download(sk_source *source, const char *start);
 
@@ -114,21 +106,6 @@ sk_stored_tensor *sk_source_find_tensor(const sk_source *source, const char *nam
 /* All of a tensor as finite floats, to be freed, or NULL. */
 float *sk_source_read_floats(sk_source *source, const sk_tensor *tensor);
 
-/* To be freed, or NULL. */
-char *sk_source_folder_of(sk_source *source, const char *path);
-char *sk_source_path_in(sk_source *source, const char *folder, const char *name);
-bool sk_source_has_file(sk_source *source, const char *folder, const char *name);
-
-/* Later refusals give `name`, which must last. */
-void sk_source_read_text(sk_source *source, const char *folder, const char *name, size_t limit,
-                         sk_buffer *text);
-
-/* These give a JSON object to be released, or NULL. An absent file is no failure. */
-json_object *sk_source_parse_json(sk_source *source, const char *text, size_t size);
-json_object *sk_source_read_json(sk_source *source, const char *folder, const char *name);
-json_object *sk_source_read_header(sk_source *source, const sk_file *file, uint64_t offset,
-                                   size_t size);
-
 /* The readers. Each ends by assembling the checkpoint and reading its vocabulary. */
 void sk_read_gguf(sk_source *source, const sk_file *file);
 void sk_read_ninfer(sk_source *source, const sk_file *file);
@@ -138,31 +115,3 @@ void sk_read_huggingface(sk_source *source, const char *folder);
 void sk_source_read(sk_source *source, const char *path, sankan_error *err);
 /* Releases the list of tensors, and hands over the checkpoint or, after a failure, closes it. */
 sankan_status sk_source_finish(sk_source *source, sk_checkpoint **checkpoint);
-
-/* Checks the prism.hadamard.* members of `keys`, if any, and marks the tensors that they list. */
-void sk_read_hadamard_contract(sk_source *source, const json_object *keys);
-
-/* The steps of that, for other ways of stating a rotation; its block must be set first. A width may
- * come again with the same signs. */
-void sk_add_signs(sk_source *source, const float *signs, size_t width);
-void sk_mark_rotated(sk_source *source, const char *name);
-
-/* Whether a tensor is one of the large matrices of a layer, or the output head. */
-bool sk_is_projection(const char *name);
-
-/* Fills the checkpoint's RoPE tables. `divisors` is NULL or one per frequency. */
-void sk_build_rope(sk_source *source, const float *divisors);
-
-void sk_assemble(sk_source *source);
-
-/* The assembler's checks. A size is from 1 to `most`, and a multiple of `unit`. */
-void sk_check_size(sk_source *source, const char *what, size_t size, size_t unit, size_t most);
-void sk_expect_floats(sk_source *source, const sk_tensor *tensor);
-void sk_expect_used(sk_source *source, const sk_stored_tensor *stored);
-/* Marks the tensor as used. It must exist, be readable and have this shape. */
-sk_tensor sk_take_tensor(sk_source *source, const char *name, size_t n_rows, size_t n_cols);
-/* A norm's multipliers, to be freed, or NULL. */
-float *sk_take_norm(sk_source *source, const char *name, size_t n);
-void sk_take_layer(sk_source *source, size_t index, bool recurrent, sk_layer *layer);
-
-void sk_checkpoint_drop_draft(sk_checkpoint *checkpoint);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/assemble.h"
 #include "formats/tower_source.h"
 
 enum { MAX_WIDTH = 1 << 14, MAX_FFN_WIDTH = 1 << 16, MAX_OUTPUT_WIDTH = 1 << 18 };
@@ -88,11 +89,6 @@ static void take_ends(sk_source *source, sk_tower *tower)
     tower->merger_norm = take_affine(source, "v.", "post_ln", width, 0);
     tower->merger_up = take_affine(source, "mm.", "0", joined, joined);
     tower->merger_down = take_affine(source, "mm.", "2", shape->output_width, joined);
-}
-
-bool sk_is_tower_tensor(const sk_tensor *tensor)
-{
-    return sk_starts_with(tensor->name, "v.") || sk_starts_with(tensor->name, "mm.");
 }
 
 sk_tower *sk_assemble_tower(sk_source *source, const sk_tower_shape *shape, sk_kernel_order order)

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/assemble.h"
+#include "formats/folder.h"
 #include "formats/gguf_header.h"
 #include "formats/tower_source.h"
 
@@ -104,8 +106,7 @@ sankan_status sk_tower_open(sk_tower **tower, const char *path, const sk_checkpo
     return sk_source_finish(&source, *tower ? &(*tower)->own_file : NULL);
 }
 
-/* The start of a name, after "blocks.N." if it has that, and an mmproj's for it. */
-static const sk_renaming renamings[] = {
+static const sk_renaming roles[] = {
     {"patch_embed.proj.", "v.patch_embd."},
     {"pos_embed.", "v.position_embd."},
     {"norm1.", "ln1."},
@@ -118,63 +119,18 @@ static const sk_renaming renamings[] = {
     {"merger.linear_fc1.", "mm.0."},
     {"merger.linear_fc2.", "mm.2."},
 };
+static const sk_naming naming = {{"blocks.", "v.blk."}, roles, SK_COUNT(roles)};
 
 void sk_name_tower_tensor(const char *name, sk_stored_tensor *stored)
 {
-    char block[24] = "";
-    if (sk_skip_prefix(&name, "blocks.")) {
-        size_t size = strspn(name, "0123456789.");
-        snprintf(block, sizeof block, "v.blk.%.*s", (int)sk_min(size, 8), name);
-        name += size;
-    }
-    const char *role = sk_rename(&name, renamings, SK_COUNT(renamings), false);
-    char *to = stored->tensor.name;
-    snprintf(to, sizeof stored->tensor.name, "%s%s%s", block, role, name);
-    if (!sk_is_tower_tensor(&stored->tensor))
-        snprintf(to, sizeof stored->tensor.name, "v.%s%s", role, name);
+    sk_tensor *tensor = &stored->tensor;
+    sk_rename(&naming, false, name, tensor->name, sizeof tensor->name);
+    if (!sk_is_tower_tensor(tensor)) snprintf(tensor->name, sizeof tensor->name, "v.%s", name);
 }
 
 bool sk_tower_huggingface_name(const char *mmproj_name, char *name, size_t size)
 {
-    const char *block = mmproj_name, *rest = mmproj_name;
-    bool in_block = sk_skip_prefix(&block, "v.blk.");
-    if (in_block) rest = block + strspn(block, "0123456789.");
-    int block_size = (int)(rest - block);
-    const char *role = sk_rename(&rest, renamings, SK_COUNT(renamings), true);
-    snprintf(name, size, "%s%.*s%s%s", in_block ? "blocks." : "", block_size, block, role, rest);
-    return *role;
-}
-
-/* A view of the source whose refusals concern the tower alone. */
-static sk_source tower_view(const sk_source *source)
-{
-    sk_source view = *source;
-    view.err = &source->checkpoint->tower_fault;
-    return view;
-}
-
-static void attach(sk_source *source, sk_source *view, const sk_tower_shape *shape,
-                   sk_kernel_order order)
-{
-    sk_checkpoint *checkpoint = view->checkpoint;
-    check_text_model(view, shape, &checkpoint->shape);
-    checkpoint->tower = sk_assemble_tower(view, shape, order);
-    sk_out_of_memory_if(source, view->status == SANKAN_E_MEMORY);
-
-    size_t n, n_of_tower = 0;
-    sk_stored_tensor *tensors = sk_source_tensors(view, &n);
-    for (size_t i = 0; i < n; i++) {
-        if (!sk_is_tower_tensor(&tensors[i].tensor)) continue;
-        tensors[i].used = true;
-        n_of_tower++;
-    }
-    if (!n_of_tower) checkpoint->tower_fault.message[0] = '\0';
-}
-
-void sk_attach_tower(sk_source *source, const sk_tower_shape *shape, sk_kernel_order order)
-{
-    sk_source view = tower_view(source);
-    attach(source, &view, shape, order);
+    return sk_rename(&naming, true, mmproj_name, name, size);
 }
 
 static sk_tower_shape read_huggingface_shape(const sk_settings *vision)
@@ -199,16 +155,32 @@ static sk_tower_shape read_huggingface_shape(const sk_settings *vision)
     return shape;
 }
 
+/* Returns whether there are any. */
+static bool set_tower_tensors_aside(sk_source *source)
+{
+    size_t n;
+    sk_stored_tensor *tensors = sk_source_tensors(source, &n);
+    bool found = false;
+    for (size_t i = 0; i < n; i++)
+        if (sk_is_tower_tensor(&tensors[i].tensor)) found = tensors[i].used = true;
+    return found;
+}
+
 void sk_attach_huggingface_tower(sk_source *source, const json_object *config, const char *folder,
                                  sk_kernel_order order)
 {
-    sk_source view = tower_view(source);
-    view.path = "config.json";
+    sk_checkpoint *checkpoint = source->checkpoint;
+    sk_source view = *source; /* whose refusals concern the tower alone */
+    view.err = &checkpoint->tower_fault;
+    view.path = SK_CONFIG_FILE;
     sk_settings vision = sk_setting_section(&(sk_settings){&view, config, ""}, "vision_config");
     sk_tower_shape shape = read_huggingface_shape(&vision);
-    json_object *preprocessor = sk_source_read_json(&view, folder, "preprocessor_config.json");
+    json_object *preprocessor = sk_source_read_json(&view, folder, SK_PREPROCESSOR_FILE);
     read_normalisation(&(sk_settings){&view, preprocessor, ""}, &shape);
     json_object_put(preprocessor);
     view.path = folder;
-    attach(source, &view, &shape, order);
+    check_text_model(&view, &shape, &checkpoint->shape);
+    checkpoint->tower = sk_assemble_tower(&view, &shape, order);
+    sk_out_of_memory_if(source, view.status == SANKAN_E_MEMORY);
+    if (!set_tower_tensors_aside(source)) checkpoint->tower_fault.message[0] = '\0';
 }

@@ -1,5 +1,7 @@
 #include "formats/tree.h"
 
+#include "formats/folder.h"
+
 json_object *sk_new_tree(sk_source *source)
 {
     json_object *tree = json_object_new_object();

@@ -7,6 +7,7 @@
 #include "base/cores.h"
 #include "formats/convert/conversion.h"
 #include "formats/draft_block.h"
+#include "formats/folder.h"
 #include "formats/mmproj.h"
 
 #define GGUF_SUFFIX ".gguf"

@@ -2,8 +2,7 @@
 #include <math.h>
 
 #include "formats/convert/conversion.h"
-
-#define CONTRACT "prism.hadamard."
+#include "formats/hadamard_contract.h"
 
 void sk_append_json(sk_conversion *c, json_object *tree, bool pretty, sk_buffer *text)
 {
@@ -89,7 +88,7 @@ void sk_put_text_config(sk_conversion *c, json_object *config)
     sk_put_integer(source, config, "vocab_size", shape->n_vocab);
     sk_put_integer(source, config, "num_hidden_layers", shape->n_layers);
     sk_put_integer(source, config, "max_position_embeddings", shape->max_context);
-    sk_put_flag(source, config, "tie_word_embeddings", !sk_find_item(c, "output.weight"));
+    sk_put_flag(source, config, "tie_word_embeddings", !sk_find_item(c, SK_OUTPUT));
     sk_put_real(source, config, "rms_norm_eps", shape->norm_epsilon);
     sk_put_integer(source, config, "num_attention_heads", shape->n_heads);
     sk_put_integer(source, config, "num_key_value_heads", shape->n_kv_heads);
@@ -135,10 +134,11 @@ void sk_put_sampling(sk_conversion *c, json_object *keys, const char *const name
 
 static void put_signs(sk_source *source, const sk_rotation *rotation, json_object *keys)
 {
-    sk_put_text(source, keys, CONTRACT "sign_mode", rotation->n_vectors ? "explicit" : "identity");
+    sk_put_text(source, keys, SK_CONTRACT "sign_mode",
+                rotation->n_vectors ? "explicit" : "identity");
     if (!rotation->n_vectors) return;
-    json_object *widths = sk_put_array(source, keys, CONTRACT "sign_widths");
-    json_object *values = sk_put_array(source, keys, CONTRACT "sign_values");
+    json_object *widths = sk_put_array(source, keys, SK_CONTRACT "sign_widths");
+    json_object *values = sk_put_array(source, keys, SK_CONTRACT "sign_values");
     for (size_t i = 0; i < rotation->n_vectors; i++) {
         sk_put_integer(source, widths, NULL, rotation->vectors[i].width);
         for (size_t j = 0; j < rotation->vectors[i].width; j++)
@@ -149,17 +149,17 @@ static void put_signs(sk_source *source, const sk_rotation *rotation, json_objec
 void sk_put_contract(sk_conversion *c, json_object *keys)
 {
     sk_source *source = c->source;
-    bool tied = c->model->embedding.rotated && !sk_find_item(c, "output.weight");
-    sk_put_integer(source, keys, CONTRACT "version", tied ? 2 : 1);
-    if (tied) sk_put_flag(source, keys, CONTRACT "tied_output", true);
-    sk_put_integer(source, keys, CONTRACT "block_size", c->model->rotation.block);
-    sk_put_text(source, keys, CONTRACT "transform", SK_HADAMARD_TRANSFORM);
-    sk_put_text(source, keys, CONTRACT "axis", "input-last-dimension");
+    bool tied = c->model->embedding.rotated && !sk_find_item(c, SK_OUTPUT);
+    sk_put_integer(source, keys, SK_CONTRACT "version", tied ? 2 : 1);
+    if (tied) sk_put_flag(source, keys, SK_CONTRACT "tied_output", true);
+    sk_put_integer(source, keys, SK_CONTRACT "block_size", c->model->rotation.block);
+    sk_put_text(source, keys, SK_CONTRACT "transform", SK_HADAMARD_TRANSFORM);
+    sk_put_text(source, keys, SK_CONTRACT "axis", SK_HADAMARD_AXIS);
     put_signs(source, &c->model->rotation, keys);
     if (c->model->shape.architecture == SK_ARCH_QWEN35)
-        sk_put_flag(source, keys, CONTRACT "gdn_v_grouped", true);
+        sk_put_flag(source, keys, SK_CONTRACT "gdn_v_grouped", true);
 
-    json_object *forward = sk_put_array(source, keys, CONTRACT "weight_names");
+    json_object *forward = sk_put_array(source, keys, SK_CONTRACT "weight_names");
     size_t n;
     const sk_item *items = sk_items_of(&c->items, &n);
     for (size_t i = 0; i < n; i++) {
@@ -167,7 +167,7 @@ void sk_put_contract(sk_conversion *c, json_object *keys)
         if (!items[i].from.rotated) continue;
         json_object *list = sk_is_projection(name)
                                 ? forward
-                                : sk_put_array(source, keys, CONTRACT "inverse_weight_names");
+                                : sk_put_array(source, keys, SK_CONTRACT "inverse_weight_names");
         sk_put_text(source, list, NULL,
                     c->container == SK_MLX ? sk_mlx_name_of(c, name).text : name);
     }

@@ -175,11 +175,8 @@ static int compare_as_stored(const void *a, const void *b)
 /* As the published files are: the ends, and then layer by layer. */
 static int compare_by_layer(const void *a, const void *b)
 {
-    const char *names[] = {a, b};
-    long layers[2];
-    for (size_t i = 0; i < 2; i++)
-        layers[i] = sk_skip_prefix(&names[i], "blk.") ? strtol(names[i], NULL, 10) : -1;
-    return layers[0] == layers[1] ? strcmp(a, b) : layers[0] < layers[1] ? -1 : 1;
+    long first = sk_layer_of(a), second = sk_layer_of(b);
+    return first == second ? strcmp(a, b) : first < second ? -1 : 1;
 }
 
 static bool is_wanted(sk_conversion *c, const sk_source *source, const sk_stored_tensor *stored)
@@ -188,7 +185,7 @@ static bool is_wanted(sk_conversion *c, const sk_source *source, const sk_stored
     const sk_hyperparameters *shape = &c->model->shape;
     bool verbatim = source == c->source && source->container == SK_GGUF && c->container == SK_GGUF;
     if (!sk_is_draft_tensor(tensor, shape)) {
-        bool tied = strcmp(tensor->name, "output.weight") == 0 && tensor->file == embedding->file &&
+        bool tied = strcmp(tensor->name, SK_OUTPUT) == 0 && tensor->file == embedding->file &&
                     tensor->offset == embedding->offset;
         return source == c->source && stored->taken && !tied && !sk_is_tower_tensor(tensor);
     }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "formats/convert/conversion.h"
+#include "formats/folder_names.h"
 #include "formats/huggingface.h"
 #include "formats/tower_source.h"
 
@@ -120,7 +121,7 @@ static void write_weights(sk_conversion *c)
     if (!header.failed) memcpy(header.data, &json_size, sizeof json_size);
 
     sk_file file =
-        sk_stage_items(c, "model.safetensors", header.size + out.size, header.size, &out.items);
+        sk_stage_items(c, SK_WEIGHTS_FILE, header.size + out.size, header.size, &out.items);
     sk_stage_bytes(c, &file, 0, &header);
     sk_finish_file(c, &file);
     sk_buffer_free(&header);
@@ -153,7 +154,7 @@ static void put_modules(sk_conversion *c, json_object *config)
                    "{\"model_type\": \"" SK_MLX_ROTATED_TYPE "\", \"schema_version\": 2,"
                    " \"base_model_type\": \"qwen3_5\", \"tensor_namespace\": \"mlx-vlm-qwen3_5\","
                    " \"gdn_activation_layout\": \"grouped\","
-                   " \"hadamard_config\": \"" SK_MLX_CONTRACT_FILE "\"}");
+                   " \"hadamard_config\": \"" SK_CONTRACT_FILE "\"}");
     json_object *components = sk_put_object(source, config, "components");
     sk_put_members(source, components, "{\"text\": true, \"mtp\": false}");
     sk_put_flag(source, components, "vision", c->tower != NULL);
@@ -165,7 +166,7 @@ static void put_modules(sk_conversion *c, json_object *config)
         json_object *module = sk_put_object(source, modules, NULL);
         sk_put_text(source, module, "path", module_of(c, item).text + strlen(TEXT_PREFIX));
         sk_put_integer(source, module, "block", item->from.rotated ? c->model->rotation.block : 0);
-        sk_put_flag(source, module, "embedding", strcmp(item->from.name, "token_embd.weight") == 0);
+        sk_put_flag(source, module, "embedding", strcmp(item->from.name, SK_EMBEDDING) == 0);
         sk_put_text(source, module, "dtype", "float16");
     }
 }
@@ -188,7 +189,7 @@ static void put_hybrid(sk_conversion *c, json_object *config)
     sk_put_members(source, config,
                    "{\"architectures\": [\"Qwen3_5ForConditionalGeneration\"],"
                    " \"model_type\": \"qwen3_5\"}");
-    sk_put_flag(source, config, "tie_word_embeddings", !sk_find_item(c, "output.weight"));
+    sk_put_flag(source, config, "tie_word_embeddings", !sk_find_item(c, SK_OUTPUT));
     json_object *text = sk_put_object(source, config, "text_config");
     sk_put_text_config(c, text);
     if (!sk_attention_interval(c))
@@ -217,12 +218,12 @@ void sk_write_mlx(sk_conversion *c)
     sk_put_integer(source, quantization, "group_size", SK_GROUP);
     sk_put_text(source, quantization, "mode", "affine");
     if (rotated) put_modules(c, config);
-    write_json(c, "config.json", config, true);
+    write_json(c, SK_CONFIG_FILE, config, true);
 
     if (rotated) {
         json_object *contract = sk_new_tree(source);
         sk_put_contract(c, contract);
-        write_json(c, SK_MLX_CONTRACT_FILE, contract, false);
+        write_json(c, SK_CONTRACT_FILE, contract, false);
     }
     for (size_t i = 0; i < SK_N_SMALL_FILES; i++)
         write_small_file(c, sk_small_files[i], sk_small_file(c, i));

@@ -122,8 +122,7 @@ static void place(layout *out, part *const *parts, size_t n_parts)
         range[1] += p->item.n_rows * (p->item.rank > 1 ? p->item.dimensions[0] : 1);
         if (n_parts > 1) sk_put_counts(source, binding, "range", range, 2);
 
-        bool tied =
-            strcmp(name, "text/token_embedding") == 0 && !sk_find_item(out->c, "output.weight");
+        bool tied = strcmp(name, "text/token_embedding") == 0 && !sk_find_item(out->c, SK_OUTPUT);
         if (tied) sk_put(source, out->bindings, "text/output_head", json_object_get(whole));
         if (tied || strcmp(name, "text/output_head") == 0)
             add_head_uses(out, p);
@@ -230,7 +229,7 @@ static void check_rotation(sk_conversion *c)
                           "its Hadamard block is %zu, and .ninfer has only %d; write a .gguf file "
                           "or an MLX pack",
                           model->rotation.block, SK_NINFER_BLOCK);
-    bool ternary = sk_find_item(c, "token_embd.weight")->packing == c->type;
+    bool ternary = sk_find_item(c, SK_EMBEDDING)->packing == c->type;
     if (model->embedding.rotated != (model->output.rotated && ternary))
         sk_convert_refuse(c,
                           ".ninfer rotates the embedding exactly when it is ternary and the head "

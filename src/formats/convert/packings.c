@@ -58,7 +58,7 @@ static bool give_type(sk_conversion *c, sk_item *item)
     const char *name = item->from.name;
     sk_form form = sk_packing_form(item->from.packing);
     bool trunk = item->kind == SK_ITEM_MATRIX || item->kind == SK_ITEM_GATE;
-    bool in_layer = trunk && sk_is_projection(name) && strcmp(name, "output.weight") != 0;
+    bool in_layer = trunk && sk_is_projection(name) && strcmp(name, SK_OUTPUT) != 0;
     if (form > SK_FORM_TERNARY && !(form == SK_FORM_FLOAT && in_layer))
         return trunk && c->type != SK_PACKING_F16 && try_packing(c, item, c->type);
     if (item->n_cols % sk_packing_width_unit(c->type))

@@ -3,13 +3,14 @@
 #include <stdlib.h>
 
 #include "formats/convert/conversion.h"
+#include "formats/folder.h"
 #include "formats/vocabulary_builder.h"
 
 enum { TOKENIZER, TOKENIZER_CONFIG, TEMPLATE, GENERATION, PREPROCESSOR, VIDEO_PREPROCESSOR };
 
 const char *const sk_small_files[SK_N_SMALL_FILES] = {
-    "tokenizer.json",         "tokenizer_config.json",    "chat_template.jinja",
-    "generation_config.json", "preprocessor_config.json", "video_preprocessor_config.json"};
+    SK_TOKENIZER_FILE,  SK_TOKENIZER_CONFIG_FILE, SK_TEMPLATE_FILE,
+    SK_GENERATION_FILE, SK_PREPROCESSOR_FILE,     "video_preprocessor_config.json"};
 
 void sk_append_token(const sk_vocabulary *vocabulary, int32_t token, bool spelled, sk_buffer *text)
 {
