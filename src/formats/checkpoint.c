@@ -27,7 +27,7 @@ static void read_file(sk_source *source, const char *path)
     char magic[sizeof SK_NINFER_MAGIC] = {0};
     if (file && file->size >= sizeof magic)
         SK_STEP(source, sk_file_read(file, 0, magic, sizeof magic - 1, source->err));
-    if (strcmp(magic, "NINPRT") == 0)
+    if (strcmp(magic, SK_NINFER_PART_MAGIC) == 0)
         sk_refuse(source, "is a later part of a .ninfer model; give the first file");
     if (!source->status)
         (strcmp(magic, SK_NINFER_MAGIC) == 0 ? sk_read_ninfer : sk_read_gguf)(source, file);

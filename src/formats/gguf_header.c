@@ -4,7 +4,7 @@
 
 #include "formats/tree.h"
 
-enum { MAX_HEADER_SIZE = 256 << 20, READ_AHEAD = 256 << 10, MAX_VALUES = 1 << 20, MAX_KEY = 256 };
+enum { MAX_HEADER_SIZE = 256 << 20, READ_AHEAD = 256 << 10, MAX_VALUES = 1 << 20 };
 
 /* For a string, the size of its length. */
 static const uint8_t value_sizes[SK_GGUF_N_VALUE_TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 8, 0, 8, 8, 8};
@@ -145,7 +145,7 @@ static void take_metadata(parser *in, uint64_t n_keys)
 {
     json_object *metadata = in->header->metadata = sk_new_tree(in->source);
     for (uint64_t i = 0; i < n_keys && !in->source->status; i++) {
-        char key[MAX_KEY];
+        char key[SK_GGUF_MAX_KEY];
         mark_key(in);
         take_name(in, key, sizeof key);
         if (json_object_object_get_ex(metadata, key, NULL))
@@ -179,7 +179,7 @@ static void take_entry(parser *in, size_t position, sk_gguf_entry *entry)
 static void take_signature(parser *in)
 {
     const char *magic = in->file->size < 4 ? "    " : take(in, 4);
-    if (magic && memcmp(magic, "GGUF", 4) != 0)
+    if (magic && memcmp(magic, SK_GGUF_MAGIC, 4) != 0)
         sk_refuse(in->source,
                   "is not a GGUF file; give a .gguf or .ninfer file, or a model's folder");
     uint32_t version = (uint32_t)take_unsigned(in, 4);

@@ -3,6 +3,10 @@
 
 #include "formats/source.h"
 
+#define SK_GGUF_MAGIC "GGUF"
+
+enum { SK_GGUF_MAX_KEY = 256 };
+
 typedef enum {
     SK_GGUF_UINT8,
     SK_GGUF_INT8,
@@ -51,6 +55,9 @@ typedef struct {
 /* Works out each entry's packing, checks its extent and adds it to the source. */
 void sk_gguf_add_tensors(sk_source *source, const sk_file *file, const json_object *metadata,
                          uint64_t table_end, sk_gguf_entry *entries, size_t n_entries);
+
+/* Of the tensors in a file with these keys, which may be NULL. */
+size_t sk_gguf_alignment(sk_source *source, const json_object *metadata);
 
 void sk_gguf_read_vocabulary(sk_source *source, const sk_gguf_header *header);
 

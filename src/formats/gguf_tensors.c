@@ -145,15 +145,20 @@ static void read_tensor_scale(sk_source *source, sk_tensor *tensor)
                   tensor->name);
 }
 
-void sk_gguf_add_tensors(sk_source *source, const sk_file *file, const json_object *metadata,
-                         uint64_t table_end, sk_gguf_entry *entries, size_t n_entries)
+size_t sk_gguf_alignment(sk_source *source, const json_object *metadata)
 {
     size_t alignment =
         sk_setting_count(&(sk_settings){source, metadata, "general."}, "alignment", 32);
-    if (!alignment || alignment & (alignment - 1)) {
-        sk_refuse(source, "has a general.alignment that is not a power of two" SK_DOWNLOAD_AGAIN);
-        return;
-    }
+    if (alignment && !(alignment & (alignment - 1))) return alignment;
+    sk_refuse(source, "has a general.alignment that is not a power of two" SK_DOWNLOAD_AGAIN);
+    return 1;
+}
+
+void sk_gguf_add_tensors(sk_source *source, const sk_file *file, const json_object *metadata,
+                         uint64_t table_end, sk_gguf_entry *entries, size_t n_entries)
+{
+    size_t alignment = sk_gguf_alignment(source, metadata);
+    if (source->status) return;
     uint64_t data_start = sk_min(sk_round_up(table_end, alignment), file->size);
     table in = {source, entries, n_entries, alignment, data_start, file->size - data_start};
     qsort(entries, n_entries, sizeof *entries, compare_offsets);

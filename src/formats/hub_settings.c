@@ -71,9 +71,9 @@ bool sankan_is_hub_name(const char *name)
 {
     if (!is_well_formed(name) || sk_path_kind_of(name) != SK_PATH_ABSENT) return false;
     /* A mistyped "models/bonsai.gguf" is a missing file, and none of the hub's business. */
-    const char *ending = strchr(name, ':') ? NULL : strrchr(name, '.');
-    return !ending || (strcasecmp(ending, ".gguf") != 0 && strcasecmp(ending, ".ninfer") != 0 &&
-                       strcasecmp(ending, ".safetensors") != 0);
+    return strchr(name, ':') ||
+           !(sk_ends_like(name, SK_HUB_GGUF) || sk_ends_like(name, SK_HUB_NINFER) ||
+             sk_ends_like(name, ".safetensors"));
 }
 
 static sankan_status read_name(sk_hub *hub, const char *name)

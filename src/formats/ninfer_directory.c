@@ -8,16 +8,9 @@
 
 enum { MAX_DIRECTORY_SIZE = 32 << 20 };
 
-typedef struct {
-    char magic[7];
-    uint8_t version;
-    uint64_t number; /* the size of the directory, or in a further file, its index */
-    uint8_t id[16];  /* from version 3 on */
-} header;
-
-static header read_header(sk_source *source, const sk_file *file)
+static sk_ninfer_header read_header(sk_source *source, const sk_file *file)
 {
-    header found = {0};
+    sk_ninfer_header found = {0};
     SK_STEP(source, sk_file_read(file, 0, &found, sizeof found, source->err));
     return found;
 }
@@ -33,7 +26,7 @@ static uint64_t size_setting(const sk_settings *settings, const char *key)
 }
 
 static void open_further_file(const sk_ninfer *ninfer, const char *name, size_t index,
-                              const header *first)
+                              const sk_ninfer_header *first)
 {
     sk_source *source = ninfer->source;
     if (strchr(name, '/')) sk_refuse(source, "names a part outside its folder" SK_USE_ANOTHER);
@@ -45,14 +38,14 @@ static void open_further_file(const sk_ninfer *ninfer, const char *name, size_t 
     if (source->status == SANKAN_E_IO)
         sk_error_set(source->err, "%s; put all the parts of the model in one folder",
                      source->err->message);
-    header found = read_header(source, file);
-    if (memcmp(found.magic, "NINPRT", sizeof found.magic) != 0 || found.number != index ||
-        memcmp(found.id, first->id, sizeof found.id) != 0)
+    sk_ninfer_header found = read_header(source, file);
+    if (memcmp(found.magic, SK_NINFER_PART_MAGIC, sizeof found.magic) != 0 ||
+        found.number != index || memcmp(found.id, first->id, sizeof found.id) != 0)
         sk_refuse(source, "is not part %zu of this model" SK_DOWNLOAD_AGAIN, index);
 }
 
 /* Returns the size of the payload. */
-static uint64_t open_files(sk_ninfer *ninfer, const header *first)
+static uint64_t open_files(sk_ninfer *ninfer, const sk_ninfer_header *first)
 {
     sk_source *source = ninfer->source;
     sk_setting_list files =
@@ -99,14 +92,14 @@ static void index_objects(sk_ninfer *ninfer, uint64_t payload_size)
 
 void sk_ninfer_open(sk_ninfer *ninfer, sk_source *source, const sk_file *file)
 {
-    header first = read_header(source, file);
+    sk_ninfer_header first = read_header(source, file);
     *ninfer = (sk_ninfer){.source = source, .version = first.version, .file = file};
     if (first.version != 2 && first.version != 3)
         sk_refuse(source, "is a .ninfer file of version %u, not 2 or 3" SK_USE_ANOTHER,
                   first.version);
     if (first.number > MAX_DIRECTORY_SIZE)
         sk_refuse(source, "is damaged: its directory has an impossible size" SK_DOWNLOAD_AGAIN);
-    size_t start = first.version == 2 ? offsetof(header, id) : sizeof first;
+    size_t start = first.version == 2 ? offsetof(sk_ninfer_header, id) : sizeof first;
     ninfer->root = sk_source_read_header(source, file, start, first.number);
     if (source->status) return;
     ninfer->payload_start = sk_round_up(start + first.number, SK_NINFER_PAGE);

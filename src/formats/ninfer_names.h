@@ -5,6 +5,15 @@
 #include "formats/pieces.h"
 
 #define SK_NINFER_MAGIC "NINFER"
+#define SK_NINFER_PART_MAGIC "NINPRT"
+
+/* The start of a file. */
+typedef struct {
+    char magic[7];
+    uint8_t version;
+    uint64_t number; /* the size of the directory, or in a further file, its index */
+    uint64_t id[2];  /* from version 3 on */
+} sk_ninfer_header;
 
 enum {
     SK_NINFER_PAGE = 4096,     /* payloads start at a multiple of this */

@@ -3,9 +3,8 @@
 
 #include "formats/convert/conversion.h"
 #include "formats/gguf_header.h"
-#include "formats/settings.h"
 
-enum { VERSION = 3, DEFAULT_ALIGNMENT = 32, MAX_KEY = 256 };
+enum { VERSION = 3 };
 
 typedef struct {
     sk_buffer bytes;
@@ -70,7 +69,7 @@ static void copy_keys(header *out, const sk_gguf_header *input, json_object *cha
     const size_t *starts = (const size_t *)input->key_starts.data;
     for (size_t i = 0; i + 1 < input->key_starts.size / sizeof *starts; i++) {
         sk_bytes name = sk_gguf_next_string(input, &(sk_gguf_array){.position = starts[i]});
-        char key[MAX_KEY];
+        char key[SK_GGUF_MAX_KEY];
         snprintf(key, sizeof key, "%.*s", (int)name.size, name.data);
         json_object *value;
         if (json_object_object_get_ex(changed, key, &value)) {
@@ -115,11 +114,10 @@ static void stage_tensor_scales(sk_conversion *c, const sk_file *file, uint64_t 
 static void write_file(sk_conversion *c, const char *name, const sk_gguf_header *input,
                        json_object *keys, const sk_buffer *items)
 {
-    size_t alignment = sk_setting_count(&(sk_settings){c->source, input->metadata, "general."},
-                                        "alignment", DEFAULT_ALIGNMENT);
+    size_t alignment = sk_gguf_alignment(c->source, input->metadata);
     if (c->source->status) return;
     header out = {0};
-    sk_buffer_append_string(&out.bytes, "GGUF");
+    sk_buffer_append_string(&out.bytes, SK_GGUF_MAGIC);
     append_number(&out.bytes, VERSION, 4);
     append_number(&out.bytes, items->size / sizeof(sk_item), 8);
     size_t n_keys_at = out.bytes.size;

@@ -5,7 +5,7 @@
 #include "formats/convert/conversion.h"
 #include "formats/ninfer_names.h"
 
-enum { VERSION = 3, HEADER_SIZE = 32 };
+enum { VERSION = 3 };
 
 typedef struct {
     sk_item item;
@@ -241,17 +241,18 @@ static void write_file(layout *out, json_object *root, const sk_buffer *small_fi
 {
     sk_conversion *c = out->c;
     sk_buffer header = {0};
-    sk_buffer_append(&header, (char[HEADER_SIZE]){SK_NINFER_MAGIC}, HEADER_SIZE);
+    sk_ninfer_header lead = {.magic = SK_NINFER_MAGIC};
+    sk_buffer_append(&header, &lead, sizeof lead);
     sk_append_json(c, root, false, &header);
     uint64_t start = sk_round_up(header.size, SK_NINFER_PAGE);
     sk_file file = sk_stage_items(c, SK_STAGED_MODEL, start + out->size, start, &out->items);
     sk_stage_bytes(c, &file, start, small_files);
     if (!c->source->status) {
-        uint64_t fields[] = {
-            header.size - HEADER_SIZE, XXH3_64bits_withSeed(header.data, header.size, c->digest[0]),
-            XXH3_64bits_withSeed(small_files->data, small_files->size, c->digest[1])};
-        header.data[sizeof SK_NINFER_MAGIC] = VERSION;
-        memcpy(header.data + HEADER_SIZE - sizeof fields, fields, sizeof fields);
+        lead.version = VERSION;
+        lead.number = header.size - sizeof lead;
+        lead.id[0] = XXH3_64bits_withSeed(header.data, header.size, c->digest[0]);
+        lead.id[1] = XXH3_64bits_withSeed(small_files->data, small_files->size, c->digest[1]);
+        memcpy(header.data, &lead, sizeof lead);
     }
     sk_stage_bytes(c, &file, 0, &header);
     sk_finish_file(c, &file);
