@@ -1,5 +1,6 @@
 #include "base/cpu_features.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #if defined(__x86_64__)
@@ -18,7 +19,7 @@ static unsigned saved_state(void)
     return low;
 }
 
-unsigned sk_cpu_features(void)
+static unsigned detect(void)
 {
     enum { YMM_STATE = 0x06, ZMM_STATE = 0xe6, AVX_VNNI_BIT = 1 << 4 };
     unsigned a, b, c, d;
@@ -48,7 +49,7 @@ static bool has(const char *name)
     return sysctlbyname(name, &value, &size, NULL, 0) == 0 && value;
 }
 
-unsigned sk_cpu_features(void)
+static unsigned detect(void)
 {
     return (has("hw.optional.arm.FEAT_DotProd") ? SK_CPU_DOTPROD : 0) |
            (has("hw.optional.arm.FEAT_I8MM") ? SK_CPU_I8MM : 0);
@@ -57,7 +58,7 @@ unsigned sk_cpu_features(void)
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 
-unsigned sk_cpu_features(void)
+static unsigned detect(void)
 {
     return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? SK_CPU_DOTPROD : 0) |
            (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? SK_CPU_I8MM : 0);
@@ -65,9 +66,21 @@ unsigned sk_cpu_features(void)
 
 #else
 
-unsigned sk_cpu_features(void)
+static unsigned detect(void)
 {
     return 0;
 }
 
 #endif
+
+/* Asked once: in a virtual machine, each cpuid is a trip to the host. */
+unsigned sk_cpu_features(void)
+{
+    static atomic_int known = -1;
+    int features = atomic_load_explicit(&known, memory_order_relaxed);
+    if (features < 0) {
+        features = (int)detect();
+        atomic_store_explicit(&known, features, memory_order_relaxed);
+    }
+    return (unsigned)features;
+}

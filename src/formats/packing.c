@@ -1,5 +1,6 @@
 #include "formats/packing.h"
 
+#include "base/cpu_features.h"
 #include "formats/k_quants.h"
 #include "formats/unpack.h"
 #ifdef __x86_64__
@@ -131,7 +132,7 @@ sk_decoded sk_decode_codes(sk_packing packing, const void *raw, size_t n, uint8_
                            sk_f16 *scales)
 {
 #ifdef __x86_64__
-    if (packing == SK_PACKING_PTQ1_0 && __builtin_cpu_supports("avx512bw")) {
+    if (packing == SK_PACKING_PTQ1_0 && sk_cpu_features() & SK_CPU_AVX512) {
         sk_unpack_ptq1_avx512(raw, n / SK_GROUP, codes, scales);
         return check_scales(scales, n / SK_GROUP);
     }
