@@ -70,6 +70,12 @@ def test_paths_that_are_no_model(refusal, tmp_path):
     assert "not a regular file" in refusal(tmp_path / "pipe", remedy=False)
 
 
+def test_a_name_cut_inside_a_character_is_still_text(refusal, tmp_path):
+    path = tmp_path / ("盆栽" * 20 + ".gguf")
+    path.touch()
+    assert "盆栽" * 13 + "?? is empty" in refusal(path)
+
+
 @pytest.mark.parametrize("packing", ["PTQ1_0", "Q2_0", "Q2_0_legacy"])
 def test_a_file_cut_anywhere(packing, make_model, refusal, tmp_path):
     whole = make_model("--shape", "tiny-dense", "--layers", 1, "--type", packing).read_bytes()

@@ -18,4 +18,4 @@ target_sources(sankan_core PRIVATE
   thread.c
   turns.c
 )
-sankan_link_packages(sankan_core json-c hwloc)
+sankan_link_packages(sankan_core json-c hwloc libutf8proc)

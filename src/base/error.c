@@ -2,6 +2,8 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
+#include <utf8proc.h>
 
 void sk_error_set(sankan_error *err, const char *format, ...)
 {
@@ -11,7 +13,14 @@ void sk_error_set(sankan_error *err, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(next.message, sizeof next.message, format, arguments);
     va_end(arguments);
-    for (char *c = next.message; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == '\x7f') *c = ' ';
+    uint8_t *c = (uint8_t *)next.message, *end = c + strlen(next.message);
+    for (utf8proc_ssize_t size; c<end; c += size> 0 ? size : 1) {
+        utf8proc_int32_t character;
+        size = utf8proc_iterate(c, end - c, &character);
+        if (size < 0)
+            *c = '?';
+        else if (utf8proc_category(character) == UTF8PROC_CATEGORY_CC)
+            memset(c, ' ', (size_t)size);
+    }
     *err = next;
 }

@@ -2,7 +2,8 @@
 
 #include "sankan.h"
 
-/* Control characters become spaces: messages quote files, and must stay one harmless line. */
+/* Messages quote files and cut what they quote, yet must stay one harmless line of UTF-8: control
+ * characters become spaces, and stray bytes question marks. */
 void sk_error_set(sankan_error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Records the message and yields `status`. A macro, so that analysers see the value. */
