@@ -19,6 +19,8 @@ from hub_stand_in import REPO, Hub, sha256
 from mlx_packs import write_pack
 from ninfer_files import artifact
 from pictures import png
+from tiny_folders import tiny_folder
+from tiny_tokenizers import tiny_tokenizer
 
 MODEL = "Bonsai-PTQ1_0.gguf"
 WEIGHTS = random.Random(0).randbytes(300_000)
@@ -223,6 +225,16 @@ def test_an_mlx_pack_comes_without_its_code(hub, pull):
     hub.files = needed | {"runtime/runtime.py": b"import os", "model.py": b"import os"}
     hub.files["model.safetensors.index.json"] = b'{"weight_map": {"a": "gone.safetensors"}}'
     assert files_in(pull()) == needed
+
+
+def test_a_rotated_checkpoint_is_refused_as_its_folder_is(sankan, hub, tmp_path):
+    tiny_folder("qwen3").write(tmp_path)
+    hub.files = files_in(tmp_path) | {
+        "tokenizer.json": tiny_tokenizer("qwen2").to_str().encode(),
+        "tokenizer_config.json": b"{}",
+        "hadamard_packing.json": b"{}",
+    }
+    assert b"has a hadamard_packing.json" in sankan("inspect", "-hf", REPO, status=1).stderr
 
 
 @pytest.mark.parametrize("tag", ["ninfer", "dflash2", "B-dflash2.ninfer"])

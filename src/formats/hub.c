@@ -11,9 +11,10 @@ static const struct {
     const char *path;
     bool optional;
 } companions[] = {
-    {SK_CONFIG_FILE, false},      {SK_TOKENIZER_FILE, false}, {SK_TOKENIZER_CONFIG_FILE, false},
-    {SK_GENERATION_FILE, true},   {SK_TEMPLATE_FILE, true},   {SK_CONTRACT_FILE, true},
-    {SK_PREPROCESSOR_FILE, true},
+    {SK_CONFIG_FILE, false},           {SK_TOKENIZER_FILE, false},
+    {SK_TOKENIZER_CONFIG_FILE, false}, {SK_GENERATION_FILE, true},
+    {SK_TEMPLATE_FILE, true},          {SK_CONTRACT_FILE, true},
+    {SK_PREPROCESSOR_FILE, true},      {SK_UNPACKED_CONTRACT_FILE, true},
 };
 
 static sankan_status obtain(sk_hub *hub, const sk_hub_listing *listing, const char *path)
