@@ -213,9 +213,10 @@ def test_the_mmproj_comes_too_unless_refused(sankan, hub, pull):
     assert set(files_in(pull().parent)) == {MODEL, "Bonsai-mmproj-Q8_0.gguf"}
 
 
-def test_hf_finds_the_mmproj_above_the_models_folder(sankan, hub, hybrid, mmproj):
+def test_hf_finds_the_mmproj_above_the_models_folder(sankan, hub, hybrid, mmproj, tmp_path):
     hub.files = {f"small/{MODEL}": hybrid.read_bytes(), "mmproj-F16.gguf": mmproj.read_bytes()}
-    info = json.loads(sankan("inspect", "-hf", REPO, "--json").stdout)
+    env = {"HF_HUB_CACHE": str(tmp_path / "snapshots/monday/hub")}
+    info = json.loads(sankan("inspect", "-hf", REPO, "--json", env=env).stdout)
     assert Path(info["mmproj"]).name == "mmproj-F16.gguf"
 
 

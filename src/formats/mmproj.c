@@ -104,7 +104,8 @@ static void list_neighbours(neighbours *found, const char *model_path)
     static const char SNAPSHOTS[] = "/snapshots/";
     list_folder(found, model_path, sk_base_name(model_path));
     /* A repository may keep each packing in a folder, and the mmproj above them. */
-    const char *snapshots = strstr(model_path, SNAPSHOTS);
+    const char *repository = strstr(model_path, "models--");
+    const char *snapshots = repository ? strstr(repository, SNAPSHOTS) : NULL;
     const char *top = snapshots ? strchr(snapshots + strlen(SNAPSHOTS), '/') : NULL;
     if (top && top + 1 != sk_base_name(model_path)) list_folder(found, model_path, top + 1);
 }
