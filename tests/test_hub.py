@@ -25,6 +25,7 @@ from tiny_tokenizers import tiny_tokenizer
 MODEL = "Bonsai-PTQ1_0.gguf"
 WEIGHTS = random.Random(0).randbytes(300_000)
 FOLDER = "models--acme--bonsai"
+PARTIAL = ".sankan.incomplete"
 COMPANIONS = {
     name: name.encode() for name in ["config.json", "tokenizer.json", "tokenizer_config.json"]
 }
@@ -71,7 +72,7 @@ def blob(cache, data=WEIGHTS, ending=""):
 
 def leave_partial(cache, data):
     blob(cache).parent.mkdir(parents=True)
-    blob(cache, ending=".incomplete").write_bytes(data)
+    blob(cache, ending=PARTIAL).write_bytes(data)
 
 
 def ranges(hub):
@@ -301,7 +302,7 @@ def test_broken_connections_resume(hub, pull):
 def test_a_killed_pull_resumes(hub, pull, cache):
     release = threading.Event()
     hub.storage_faults = [lambda handler, data: (cut_at(200_000)(handler, data), release.wait(60))]
-    partial = blob(cache, ending=".incomplete")
+    partial = blob(cache, ending=PARTIAL)
     with subprocess.Popen([BUILD / "sankan", "pull", REPO]) as process:
         while process.poll() is None and not (partial.exists() and partial.stat().st_size):
             time.sleep(0.01)
@@ -322,6 +323,23 @@ def test_whatever_an_earlier_try_left(hub, pull, cache, partial, expected):
     leave_partial(cache, partial)
     assert pull().read_bytes() == WEIGHTS
     assert ranges(hub) == expected
+
+
+def test_only_downloads_that_cannot_resume_are_removed(hub, pull, refusal, cache):
+    hub.files["Bonsai-PQ2_0.gguf"] = b"listed"
+    stale = blob(cache, b"replaced", PARTIAL)
+    kept = [blob(cache, data, PARTIAL) for data in (b"listed", b"running")]
+    kept.append(blob(cache, b"another program's", ".incomplete"))
+    stale.parent.mkdir(parents=True)
+    for path in stale, *kept:
+        path.write_bytes(b"x")
+    hub.edit_entry = lambda entry: entry | {"lfs": {"oid": "*" * 64}}  # gated
+    refusal()
+    assert stale.exists()
+    hub.edit_entry = lambda entry: entry
+    with FileLock(cache / ".locks" / FOLDER / f"{sha256(b'running')}.lock"):
+        pull()
+    assert set(stale.parent.glob("*.incomplete")) == set(kept)
 
 
 def test_a_server_that_ignores_the_range(hub, pull, cache):

@@ -139,6 +139,7 @@ static sankan_status find_remote(sk_hub *hub, char path[SK_HUB_MAX_TEXT])
     sk_hub_listing listing = {0};
     sankan_status status = sk_hub_connect(hub);
     if (!status) status = sk_hub_list_remote(hub, &listing);
+    if (!status) sk_hub_sweep(hub, &listing);
     if (!status) status = obtain_model(hub, &listing, path);
     if (!status) status = sk_hub_adopt(hub, &listing);
     sk_hub_listing_free(&listing);

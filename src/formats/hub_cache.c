@@ -11,6 +11,9 @@
 #include "base/numeric.h"
 #include "formats/hub_internal.h"
 
+/* `hf cache` knows the ending, and the name says which are ours to remove. */
+#define PARTIAL ".sankan.incomplete"
+
 enum { HASH_CHUNK = 1 << 20 };
 
 static void cache_path(const sk_hub *hub, const char *place, const char *name, const char *ending,
@@ -48,12 +51,17 @@ void sk_hub_list_cached(const sk_hub *hub, sk_hub_listing *listing)
     sk_buffer_free(&commit);
 }
 
-/* Waits for the lock. Closing the file releases it, as does the end of the process. */
-static sankan_status take_lock(sk_hub *hub, const char *name, FILE **lock)
+static sankan_status open_lock(const sk_hub *hub, const char *name, FILE **lock, sankan_error *err)
 {
     char path[SK_HUB_MAX_TEXT];
     snprintf(path, sizeof path, "%s/.locks/%s/%s.lock", hub->cache, hub->folder, name);
-    SK_TRY(sk_disk_open(lock, path, "ae", hub->err));
+    return sk_disk_open(lock, path, "ae", err);
+}
+
+/* Waits for the lock. Closing the file releases it, as does the end of the process. */
+static sankan_status take_lock(sk_hub *hub, const char *name, FILE **lock)
+{
+    SK_TRY(open_lock(hub, name, lock, hub->err));
     sankan_status status = SANKAN_OK;
     while (!status && !sk_disk_try_lock(*lock)) status = sk_hub_wait(hub, 0.05);
     if (status) fclose(*lock);
@@ -166,7 +174,7 @@ static sankan_status complete_partial(blob *job)
 static sankan_status download(blob *job, const char *destination)
 {
     sk_hub *hub = job->hub;
-    cache_path(hub, "blobs", job->file->hash, ".incomplete", job->partial_path);
+    cache_path(hub, "blobs", job->file->hash, PARTIAL, job->partial_path);
     SK_TRY(sk_disk_open(&job->partial, job->partial_path, "ae", hub->err));
     sankan_status status = complete_partial(job);
     if (status) {
@@ -243,7 +251,7 @@ static sankan_status carry_over(sk_hub *hub, const sk_hub_listing *listing)
 static sankan_status write_ref(sk_hub *hub, const char *commit)
 {
     char draft[SK_HUB_MAX_TEXT], path[SK_HUB_MAX_TEXT];
-    cache_path(hub, "blobs", "main", ".incomplete", draft);
+    cache_path(hub, "blobs", "main", PARTIAL, draft);
     cache_path(hub, "refs", "main", "", path);
     FILE *file;
     SK_TRY(sk_disk_open(&file, draft, "we", hub->err));
@@ -259,4 +267,39 @@ sankan_status sk_hub_adopt(sk_hub *hub, const sk_hub_listing *listing)
     if (!status) status = write_ref(hub, listing->commit);
     fclose(lock);
     return status;
+}
+
+typedef struct {
+    const sk_hub *hub;
+    const sk_hub_listing *listing;
+} sweep;
+
+/* A file whose hash is withheld might be any. */
+static bool may_be_listed(const sk_hub_listing *listing, const char *hash)
+{
+    const sk_hub_file *file;
+    for (size_t i = 0; (file = sk_hub_listing_at(listing, i)); i++)
+        if (!*file->hash || !strcmp(file->hash, hash)) return true;
+    return false;
+}
+
+static void remove_if_stale(void *context, const char *name)
+{
+    const sweep *job = context;
+    int n_digits = (int)strspn(name, "0123456789abcdef");
+    if (strcmp(name + n_digits, PARTIAL) != 0) return;
+    char hash[SK_HUB_SHA256_DIGITS + 1], path[SK_HUB_MAX_TEXT];
+    snprintf(hash, sizeof hash, "%.*s", n_digits, name);
+    FILE *lock;
+    if (may_be_listed(job->listing, hash) || open_lock(job->hub, hash, &lock, NULL)) return;
+    cache_path(job->hub, "blobs", name, "", path);
+    if (sk_disk_try_lock(lock)) sk_disk_remove(path);
+    fclose(lock);
+}
+
+void sk_hub_sweep(const sk_hub *hub, const sk_hub_listing *listing)
+{
+    char blobs[SK_HUB_MAX_TEXT];
+    cache_path(hub, "blobs", "", "", blobs);
+    sk_disk_list(blobs, remove_if_stale, &(sweep){hub, listing});
 }

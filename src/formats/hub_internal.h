@@ -120,5 +120,8 @@ void sk_hub_snapshot_path(const sk_hub *hub, const sk_hub_listing *listing, cons
                           char path[SK_HUB_MAX_TEXT]);
 /* Leaves `file` in the listing's snapshot with the right hash, downloading what it must. */
 sankan_status sk_hub_store(sk_hub *hub, const sk_hub_listing *listing, const sk_hub_file *file);
+/* Removes our unfinished downloads of files that the hub no longer lists, unless they are running.
+ */
+void sk_hub_sweep(const sk_hub *hub, const sk_hub_listing *listing);
 /* Makes the listing's revision the one that later runs use. */
 sankan_status sk_hub_adopt(sk_hub *hub, const sk_hub_listing *listing);
