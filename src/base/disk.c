@@ -26,7 +26,8 @@ static sankan_status make_parents(const char *path, sankan_error *err)
     char *parent = strdup(path);
     if (!parent) return sk_out_of_memory(err);
     sankan_status status = SANKAN_OK;
-    for (char *slash = parent; !status && (slash = strchr(slash + 1, '/')); *slash = '/') {
+    for (char *slash = parent; !status && *slash && (slash = strchr(slash + 1, '/'));
+         *slash = '/') {
         *slash = '\0';
         if (mkdir(parent, 0777) && errno != EEXIST && errno != EISDIR)
             status = sk_disk_fault(parent, err);
@@ -42,6 +43,11 @@ sankan_status sk_disk_open(FILE **file, const char *path, const char *mode, sank
     return *file ? SANKAN_OK : sk_disk_fault(path, err);
 }
 
+sankan_status sk_disk_move(const char *path, const char *destination, sankan_error *err)
+{
+    return rename(path, destination) ? sk_disk_fault(destination, err) : SANKAN_OK;
+}
+
 sankan_status sk_disk_publish(FILE *file, const char *path, const char *destination,
                               sankan_error *err)
 {
@@ -49,8 +55,7 @@ sankan_status sk_disk_publish(FILE *file, const char *path, const char *destinat
     if (fflush(file) || ferror(file) || fsync(fileno(file))) status = sk_disk_fault(path, err);
     if (fclose(file) && !status) status = sk_disk_fault(path, err);
     if (!status) status = make_parents(destination, err);
-    if (!status && rename(path, destination)) status = sk_disk_fault(destination, err);
-    return status;
+    return status ? status : sk_disk_move(path, destination, err);
 }
 
 sankan_status sk_draft_open(sk_draft *draft, const char *destination, sankan_error *err)

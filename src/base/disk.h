@@ -11,6 +11,9 @@ sankan_status sk_disk_fault(const char *path, sankan_error *err);
 /* `mode` is fopen's. */
 sankan_status sk_disk_open(FILE **file, const char *path, const char *mode, sankan_error *err);
 
+/* Moves a file or a folder in one step. A folder replaces only an empty one. */
+sankan_status sk_disk_move(const char *path, const char *destination, sankan_error *err);
+
 /* Closes `file` and moves it from `path` to `destination`. Even after a power cut, `destination`
  * is either as it was or whole. */
 sankan_status sk_disk_publish(FILE *file, const char *path, const char *destination,

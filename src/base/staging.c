@@ -76,11 +76,6 @@ sankan_status sk_staging_flush(const sk_staging *staging, const sk_file *file, b
     return wait && fsync(file->descriptor) ? sk_disk_fault(staging->destination, err) : SANKAN_OK;
 }
 
-sankan_status sk_staging_publish(const char *staged, const char *destination, sankan_error *err)
-{
-    return rename(staged, destination) ? sk_disk_fault(destination, err) : SANKAN_OK;
-}
-
 static bool is_dots(const struct dirent *entry)
 {
     return !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..");

@@ -24,10 +24,7 @@ sankan_status sk_staging_write(const sk_staging *staging, const sk_file *file, u
 sankan_status sk_staging_flush(const sk_staging *staging, const sk_file *file, bool wait,
                                sankan_error *err);
 
-/* Moves a staged file, or the whole folder, in one step. A folder replaces only an empty one. */
-sankan_status sk_staging_publish(const char *staged, const char *destination, sankan_error *err);
-
-/* Removes whatever was not published. Accepts a zeroed staging. */
+/* Removes whatever was not moved out. Accepts a zeroed staging. */
 void sk_staging_close(sk_staging *staging);
 
 /* Whether `path` leads to this open file, by any name or link. */

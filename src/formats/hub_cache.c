@@ -209,7 +209,7 @@ static sankan_status store_locked(blob *job)
     if (!intact) SK_TRY(download(job, blob_path));
     sankan_status status = link_blob(job->hub, path, job->file);
     /* On a disk without links, such as exFAT, the snapshot holds the file itself. */
-    return status && rename(blob_path, path) ? status : SANKAN_OK;
+    return status == SANKAN_E_IO && !sk_disk_move(blob_path, path, NULL) ? SANKAN_OK : status;
 }
 
 sankan_status sk_hub_store(sk_hub *hub, const sk_hub_listing *listing, const sk_hub_file *file)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/cores.h"
+#include "base/disk.h"
 #include "formats/convert/conversion.h"
 #include "formats/draft_block.h"
 #include "formats/folder.h"
@@ -193,9 +194,9 @@ static void publish(sk_conversion *c, const inputs *in)
     check_inputs(c, in, expect_unchanged, NULL);
     read_back(c, model, tower);
     /* The model first: a tower without one would be in the way of another try. */
-    SK_STEP(source, sk_staging_publish(model, in->output.data, source->err));
+    SK_STEP(source, sk_disk_move(model, in->output.data, source->err));
     if (has_mmproj) {
-        SK_STEP(source, sk_staging_publish(tower, in->tower_output.data, source->err));
+        SK_STEP(source, sk_disk_move(tower, in->tower_output.data, source->err));
         sk_buffer_printf(&c->notes, "wrote the vision tower to %s\n", in->tower_output.data);
     }
     free(model);
