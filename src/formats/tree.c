@@ -11,13 +11,15 @@ json_object *sk_new_tree(sk_source *source)
 
 json_object *sk_put(sk_source *source, json_object *parent, const char *key, json_object *value)
 {
-    if (!source->status && value &&
-        (key ? json_object_object_add(parent, key, value) : json_object_array_add(parent, value)) ==
-            0)
-        return value;
-    json_object_put(value);
-    sk_out_of_memory_if(source, true);
-    return NULL;
+    bool failed = source->status;
+    if (failed)
+        json_object_put(value);
+    else if (key)
+        sk_json_put(parent, key, value, &failed);
+    else
+        sk_json_push(parent, value, &failed);
+    sk_out_of_memory_if(source, failed);
+    return failed ? NULL : value;
 }
 
 void sk_put_buffer(sk_source *source, json_object *parent, const char *key, sk_buffer *text)

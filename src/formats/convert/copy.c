@@ -1,6 +1,5 @@
 /* Streams tensors from the input to the output, a strip of rows to each thread at a time. */
 #include <math.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -21,10 +20,6 @@ typedef struct {
     uint64_t data_start;
     size_t strip_rows, first_strip;
     worker *workers;
-
-    atomic_bool stopped; /* whoever sets it writes the two below */
-    sankan_status status;
-    sankan_error error;
 } copy_job;
 
 uint64_t sk_item_size(const sk_item *item)
@@ -136,22 +131,16 @@ static sankan_status write_rows(copy_job *job, size_t first, size_t n_rows, work
     return SANKAN_OK;
 }
 
-static void copy_strip(void *context, size_t index, size_t thread)
+static sankan_status copy_strip(void *context, size_t index, size_t thread, sankan_error *err)
 {
     copy_job *job = context;
-    if (atomic_load_explicit(&job->stopped, memory_order_relaxed)) return;
     const sk_item *item = job->item;
     worker *w = &job->workers[thread];
     size_t first = (job->first_strip + index) * job->strip_rows;
     size_t n_rows = sk_min(job->strip_rows, item->n_rows - first);
-
-    sankan_error error;
-    sankan_status status = read_rows(item, item->first_row + first, n_rows, w->rows, &error);
-    if (!status) status = recode_rows(item, n_rows, w, &error);
-    if (!status && job->file) status = write_rows(job, first, n_rows, w, &error);
-    if (!status || atomic_exchange(&job->stopped, true)) return;
-    job->status = status;
-    job->error = error;
+    SK_TRY(read_rows(item, item->first_row + first, n_rows, w->rows, err));
+    SK_TRY(recode_rows(item, n_rows, w, err));
+    return job->file ? write_rows(job, first, n_rows, w, err) : SANKAN_OK;
 }
 
 static void report_progress(sk_conversion *c, const sk_file *file, uint64_t size)
@@ -165,20 +154,21 @@ static void report_progress(sk_conversion *c, const sk_file *file, uint64_t size
         sk_convert_fail(c, SANKAN_E_CANCELLED, "the conversion was stopped; nothing was written");
 }
 
-static void run_strips(copy_job *job)
+static sankan_status run_strips(copy_job *job, sankan_error *err)
 {
     sk_conversion *c = job->c;
     const sk_item *item = job->item;
     size_t n_strips = sk_div_up(item->n_rows, job->strip_rows);
     size_t row_size = sk_packing_row_size(item->packing, item->n_cols);
-    for (; job->first_strip < n_strips && !job->status && !c->source->status;
+    for (; job->first_strip < n_strips && !c->source->status;
          job->first_strip += STRIPS_PER_REPORT) {
         size_t n = sk_min(STRIPS_PER_REPORT, n_strips - job->first_strip);
-        sk_pool_run(c->pool, n, copy_strip, job);
+        SK_TRY(sk_pool_try(c->pool, n, copy_strip, job, err));
         size_t n_rows =
             sk_min(n * job->strip_rows, item->n_rows - job->first_strip * job->strip_rows);
-        if (!job->status) report_progress(c, job->file, job->file ? n_rows * row_size : 0);
+        report_progress(c, job->file, job->file ? n_rows * row_size : 0);
     }
+    return SANKAN_OK;
 }
 
 /* Returns whether the rows fitted. That they did not is a failure only when writing. */
@@ -199,16 +189,16 @@ static bool run_item(sk_conversion *c, const sk_item *item, const sk_file *file,
                     strip_rows, .workers = sk_source_alloc(source, n_workers, sizeof(worker))};
     for (size_t i = 0; job.workers && i < n_workers; i++)
         job.workers[i] = (worker){scratch + 2 * i * size, scratch + (2 * i + 1) * size, 0};
-    run_strips(&job);
+    sankan_error fault;
+    sankan_status status = run_strips(&job, &fault);
     for (size_t i = 0; job.workers && file && i < n_workers; i++)
         c->changes[item->kind] = fmaxf(c->changes[item->kind], job.workers[i].change);
     free(job.workers);
     free(scratch);
 
-    if (job.status == SANKAN_E_UNSUPPORTED && file) sk_convert_refuse(c, "%s", job.error.message);
-    if (job.status && job.status != SANKAN_E_UNSUPPORTED)
-        sk_convert_fail(c, job.status, "%s", job.error.message);
-    return !job.status;
+    if (status == SANKAN_E_UNSUPPORTED && file) sk_convert_refuse(c, "%s", fault.message);
+    if (status && status != SANKAN_E_UNSUPPORTED) sk_convert_fail(c, status, "%s", fault.message);
+    return !status;
 }
 
 bool sk_item_fits(sk_conversion *c, const sk_item *item)
