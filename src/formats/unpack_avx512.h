@@ -7,16 +7,14 @@
 
 #define SK_AVX512 __attribute__((target("avx512f,avx512bw")))
 
-/* Multiplies each pair of bytes by its power of three, and takes their first digits. */
+/* Multiplies each pair of bytes by its power of three, and takes their first digits. A fraction in
+ * the top of a word, times three, overflows by that digit. */
 SK_AVX512 static inline __m512i sk_digits_avx512(__m512i bytes, __m512i powers)
 {
-    __m512i even = _mm512_mullo_epi16(bytes, powers);
+    __m512i even = _mm512_mullo_epi16(bytes, _mm512_slli_epi16(powers, 8));
     __m512i odd = _mm512_mullo_epi16(bytes & _mm512_set1_epi16(-256), powers);
-    __m512i fractions = _mm512_mask_blend_epi8(0xaaaaaaaaaaaaaaaa, even, odd);
-    __m512i ones =
-        _mm512_maskz_set1_epi8(_mm512_cmpgt_epu8_mask(fractions, _mm512_set1_epi8(85)), 1);
-    __mmask64 twos = _mm512_cmpgt_epu8_mask(fractions, _mm512_set1_epi8((char)170));
-    return _mm512_mask_add_epi8(ones, twos, ones, ones);
+    return _mm512_mulhi_epu16(even, _mm512_set1_epi16(3)) |
+           (_mm512_mulhi_epu16(odd, _mm512_set1_epi16(3 << 8)) & _mm512_set1_epi16(-256));
 }
 
 SK_AVX512 static inline void sk_unpack_ptq1_avx512(const uint8_t *blocks, size_t n_blocks,
