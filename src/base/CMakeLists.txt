@@ -11,6 +11,7 @@ target_sources(sankan_core PRIVATE
   file.c
   json.c
   memory.c
+  pending.c
   pool.c
   random.c
   shared_library.c

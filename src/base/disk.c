@@ -12,16 +12,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/file.h"
-
-enum { LOCK_SECONDS = 60 };
-
 sankan_status sk_disk_fault(const char *path, sankan_error *err)
 {
     return sk_fail(err, SANKAN_E_IO, "cannot write %s: %s", path, strerror(errno));
 }
 
-static sankan_status make_parents(const char *path, sankan_error *err)
+sankan_status sk_disk_make_parents(const char *path, sankan_error *err)
 {
     char *parent = strdup(path);
     if (!parent) return sk_out_of_memory(err);
@@ -38,7 +34,7 @@ static sankan_status make_parents(const char *path, sankan_error *err)
 
 sankan_status sk_disk_open(FILE **file, const char *path, const char *mode, sankan_error *err)
 {
-    SK_TRY(make_parents(path, err));
+    SK_TRY(sk_disk_make_parents(path, err));
     *file = fopen(path, mode);
     return *file ? SANKAN_OK : sk_disk_fault(path, err);
 }
@@ -54,88 +50,14 @@ sankan_status sk_disk_publish(FILE *file, const char *path, const char *destinat
     sankan_status status = SANKAN_OK;
     if (fflush(file) || ferror(file) || fsync(fileno(file))) status = sk_disk_fault(path, err);
     if (fclose(file) && !status) status = sk_disk_fault(path, err);
-    if (!status) status = make_parents(destination, err);
+    if (!status) status = sk_disk_make_parents(destination, err);
     return status ? status : sk_disk_move(path, destination, err);
-}
-
-sankan_status sk_draft_open(sk_draft *draft, const char *destination, sankan_error *err)
-{
-    SK_TRY(make_parents(destination, err));
-    if (asprintf(&draft->path, "%s" SK_DRAFT_MARK "XXXXXX", destination) < 0)
-        return sk_out_of_memory(err);
-    int descriptor = mkostemp(draft->path, O_CLOEXEC);
-    draft->file = descriptor < 0 ? NULL : fdopen(descriptor, "wb");
-    if (draft->file) {
-        flock(descriptor, LOCK_EX);
-        return SANKAN_OK;
-    }
-    sankan_status status = sk_disk_fault(destination, err);
-    if (descriptor >= 0) {
-        close(descriptor);
-        unlink(draft->path);
-    }
-    free(draft->path);
-    return status;
-}
-
-sankan_status sk_draft_close(sk_draft *draft, const char *destination, sankan_status status,
-                             sankan_error *err)
-{
-    int lock = fcntl(fileno(draft->file), F_DUPFD_CLOEXEC, 0); /* until it has its name */
-    if (status)
-        fclose(draft->file);
-    else
-        status = sk_disk_publish(draft->file, draft->path, destination, err);
-    if (status) unlink(draft->path);
-    if (lock >= 0) close(lock);
-    free(draft->path);
-    return status;
-}
-
-static void count_file(void *n_files, const char *name)
-{
-    (void)name;
-    ++*(size_t *)n_files;
-}
-
-static void remove_if_abandoned(const char *path)
-{
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    if (descriptor < 0) return;
-    struct stat info;
-    if (!fstat(descriptor, &info) && info.st_uid == geteuid() &&
-        !flock(descriptor, LOCK_EX | LOCK_NB)) {
-        /* One that is new and empty may be about to be locked. */
-        bool is_folder = S_ISDIR(info.st_mode), is_new = time(NULL) - info.st_mtime < LOCK_SECONDS;
-        size_t n_files = 0;
-        if (is_folder) sk_disk_list(path, count_file, &n_files);
-        if (!is_new || (is_folder ? n_files : (size_t)info.st_size))
-            (is_folder ? sk_disk_remove_folder : sk_disk_remove)(path);
-    }
-    close(descriptor);
-}
-
-void sk_draft_sweep(const char *destination)
-{
-    char path[PATH_MAX];
-    int size = (int)(sk_base_name(destination) - destination);
-    snprintf(path, sizeof path, "%.*s.", size, destination);
-    DIR *entries = opendir(path);
-    if (!entries) return;
-    for (const struct dirent *entry; (entry = readdir(entries));) {
-        const char *mark = strstr(entry->d_name, SK_DRAFT_MARK);
-        if (mark && strlen(mark) == strlen(SK_DRAFT_MARK "XXXXXX") &&
-            (size_t)snprintf(path, sizeof path, "%.*s%s", size, destination, entry->d_name) <
-                sizeof path)
-            remove_if_abandoned(path);
-    }
-    closedir(entries);
 }
 
 sankan_status sk_disk_make_private_folder(const char *path, sankan_error *err)
 {
     if (!mkdir(path, 0700) || errno == EEXIST) return SANKAN_OK;
-    SK_TRY(make_parents(path, err));
+    SK_TRY(sk_disk_make_parents(path, err));
     /* With a slash at its end, the folder has just been made as one of its own parents. */
     bool made = !mkdir(path, 0700) || (errno == EEXIST && !chmod(path, 0700));
     return made ? SANKAN_OK : sk_disk_fault(path, err);
@@ -166,7 +88,7 @@ void sk_disk_remove_folder(const char *path)
 
 sankan_status sk_disk_link(const char *path, const char *target, sankan_error *err)
 {
-    SK_TRY(make_parents(path, err));
+    SK_TRY(sk_disk_make_parents(path, err));
     unlink(path);
     return symlink(target, path) ? sk_disk_fault(path, err) : SANKAN_OK;
 }

@@ -19,25 +19,8 @@ sankan_status sk_disk_move(const char *path, const char *destination, sankan_err
 sankan_status sk_disk_publish(FILE *file, const char *path, const char *destination,
                               sankan_error *err);
 
-/* A file that only its owner can read, under a temporary name beside the one that it will have. */
-typedef struct {
-    FILE *file;
-    char *path;
-} sk_draft;
-
-#define SK_DRAFT_INFIX ".draft-"
-/* In the name of every draft, and of nobody else's file. Its writer holds a lock on it. */
-#define SK_DRAFT_MARK SK_DRAFT_INFIX "sankan-"
-
-/* Removes the drafts, files or folders, that killed processes have left beside `destination`. */
-void sk_draft_sweep(const char *destination);
-
-sankan_status sk_draft_open(sk_draft *draft, const char *destination, sankan_error *err);
-
-/* Publishes the draft, unless `status` is a failure: then it removes it, and returns that. */
-sankan_status sk_draft_close(sk_draft *draft, const char *destination, sankan_status status,
-                             sankan_error *err);
-
+/* Makes the folders above `path`. */
+sankan_status sk_disk_make_parents(const char *path, sankan_error *err);
 /* Makes a folder that only its owner can enter, unless there is one. */
 sankan_status sk_disk_make_private_folder(const char *path, sankan_error *err);
 

@@ -9,15 +9,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/disk.h"
+#include "base/pending.h"
 #include "base/random.h"
 
 sankan_status sk_staging_open(sk_staging *staging, const char *destination, sankan_error *err)
 {
-    sk_draft_sweep(destination);
+    sk_pending_sweep(destination);
     /* Not mkdtemp: the folder may become the output, and so needs the user's own permissions. */
     sk_buffer folder = {0};
-    sk_buffer_printf(&folder, "%s" SK_DRAFT_MARK "%06x", destination,
+    sk_buffer_printf(&folder, "%s" SK_PENDING_MARK "%06x", destination,
                      (unsigned)sk_random_bits() >> 8);
     sankan_status status = folder.failed ? sk_out_of_memory(err) : SANKAN_OK;
     if (!status && mkdir(folder.data, 0777)) status = sk_disk_fault(destination, err);

@@ -1,7 +1,7 @@
 /* Saving, restoring and erasing conversations on request, between the steps of those that run. */
 #include <stdlib.h>
 
-#include "base/disk.h"
+#include "base/pending.h"
 #include "engine/scheduler.h"
 
 sankan_status sankan_cache_erase(sankan_engine *engine, size_t *n_tokens, sankan_error *err)
@@ -90,12 +90,12 @@ static sankan_status save(transfer *t, const char *path, sankan_saved *saved, sa
     if (!length) return sk_fail(err, SANKAN_E_ARGUMENT, "the cache has no conversation to save");
     SK_TRY(take_tokens(t, length, err));
 
-    sk_draft_sweep(path);
-    sk_draft draft;
-    SK_TRY(sk_draft_open(&draft, path, err));
-    sankan_status status = write_records(t, draft.file, turn, err);
-    uint64_t size = (uint64_t)ftello(draft.file);
-    SK_TRY(sk_draft_close(&draft, path, status, err));
+    sk_pending_sweep(path);
+    sk_pending pending;
+    SK_TRY(sk_pending_open(&pending, path, err));
+    sankan_status status = write_records(t, pending.file, turn, err);
+    uint64_t size = (uint64_t)ftello(pending.file);
+    SK_TRY(sk_pending_close(&pending, path, status, err));
     *saved = (sankan_saved){length, size};
     return SANKAN_OK;
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/disk.h"
+#include "base/pending.h"
 #include "base/thread.h"
 #include "engine/store_folder.h"
 
@@ -118,9 +118,10 @@ static sankan_status write_if_missing(const sk_store *store, sk_exporter *export
 {
     sk_path path = path_of(store, exporter->trail, kind, end);
     if (sk_path_kind_of(path.text) != SK_PATH_ABSENT) return SANKAN_OK;
-    sk_draft draft;
-    SK_TRY(sk_draft_open(&draft, path.text, NULL));
-    return sk_draft_close(&draft, path.text, write_records(exporter, draft.file, kind, end), NULL);
+    sk_pending pending;
+    SK_TRY(sk_pending_open(&pending, path.text, NULL));
+    return sk_pending_close(&pending, path.text, write_records(exporter, pending.file, kind, end),
+                            NULL);
 }
 
 static sankan_status write_prefix(sk_store *store, const sk_trail *trail)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/disk.h"
+#include "base/pending.h"
 
 enum { END_DIGITS = 8, HALF_KEY_DIGITS = 16, NAME_SIZE = 80 };
 
@@ -56,7 +56,7 @@ typedef struct {
 
 typedef struct {
     const char *folder;
-    bool remove_drafts;
+    bool remove_pending;
     sk_buffer files; /* of listed_file */
     uint64_t total;
 } listing;
@@ -69,7 +69,7 @@ static void list_file(void *context, const char *text)
     if (!rest) return;
     sk_path path;
     snprintf(path.text, sizeof path.text, "%s/%s", list->folder, text);
-    if (list->remove_drafts && strncmp(rest, SK_DRAFT_INFIX, strlen(SK_DRAFT_INFIX)) == 0)
+    if (list->remove_pending && strncmp(rest, SK_PENDING_INFIX, strlen(SK_PENDING_INFIX)) == 0)
         sk_disk_remove(path.text);
     sk_file file;
     if (*rest || sk_file_open(&file, path.text, NULL)) return;
@@ -84,15 +84,15 @@ sankan_status sk_folder_open(const char *folder, uint64_t *room, sankan_error *e
     if (!*folder || strlen(folder) >= PATH_MAX - NAME_SIZE)
         return sk_fail(err, SANKAN_E_ARGUMENT, "the cache folder's name is empty or too long");
     SK_TRY(sk_disk_make_private_folder(folder, err));
-    listing list = {folder, .remove_drafts = true};
+    listing list = {folder, .remove_pending = true};
     sk_disk_walk(folder, list_file, &list);
     sk_buffer_free(&list.files);
 
-    sk_draft trial;
+    sk_pending trial;
     sk_path path = sk_folder_path(folder, (sk_file_name){.kind = SK_RECORD_PAGE});
-    if (sk_draft_open(&trial, path.text, NULL)) return sk_disk_fault(folder, err);
+    if (sk_pending_open(&trial, path.text, NULL)) return sk_disk_fault(folder, err);
     *room = list.total + sk_min(sk_disk_space(fileno(trial.file)), UINT64_MAX - list.total);
-    sk_draft_close(&trial, path.text, SANKAN_E_CANCELLED, NULL);
+    sk_pending_close(&trial, path.text, SANKAN_E_CANCELLED, NULL);
     return SANKAN_OK;
 }
 
