@@ -132,14 +132,6 @@ sk_term sk_spell(sk_terms *t, const char *text, size_t size, sk_spelling spellin
     return sk_pop_sequence(t, mark);
 }
 
-bool sk_skip(const char **at, const char *word)
-{
-    size_t size = strlen(word);
-    if (strncmp(*at, word, size) != 0) return false;
-    *at += size;
-    return true;
-}
-
 bool sk_read_character(const char **at, uint32_t *character)
 {
     utf8proc_int32_t value;
@@ -178,14 +170,14 @@ bool sk_read_repetition(const char **at, uint32_t *min, uint32_t *max)
     const char *next = *at;
     *min = *next == '+';
     *max = *next == '?' ? 1 : SK_UNBOUNDED;
-    if (sk_skip(at, "*") || sk_skip(at, "+") || sk_skip(at, "?")) return true;
-    if (!sk_skip(&next, "{")) return false;
+    if (sk_skip_prefix(at, "*") || sk_skip_prefix(at, "+") || sk_skip_prefix(at, "?")) return true;
+    if (!sk_skip_prefix(&next, "{")) return false;
     bool counted = read_count(&next, min);
-    if (sk_skip(&next, ","))
+    if (sk_skip_prefix(&next, ","))
         counted |= read_count(&next, max);
     else
         *max = *min;
-    if (!counted || *min > *max || !sk_skip(&next, "}")) return false;
+    if (!counted || *min > *max || !sk_skip_prefix(&next, "}")) return false;
     *at = next;
     return true;
 }

@@ -1,6 +1,7 @@
 /* From characters to the terms of their bytes, and what GBNF and patterns both need to read. */
 #pragma once
 
+#include "base/affix.h"
 #include "text/grammar/terms.h"
 
 enum { SK_LAST_CHARACTER = 0x10ffff, SK_MAX_GROUP_DEPTH = 64 };
@@ -27,7 +28,6 @@ sk_term sk_any_text(sk_terms *t, sk_spelling spelling);
 sk_term sk_spell(sk_terms *t, const char *text, size_t size, sk_spelling spelling);
 
 /* These read terminated text. They return false, and leave `*at`, if it holds no such thing. */
-bool sk_skip(const char **at, const char *word);
 bool sk_read_character(const char **at, uint32_t *character);
 bool sk_read_hex(const char **at, size_t n_digits, uint32_t *value);
 /* *, +, ?, {m}, {m,}, {,n} or {m,n} */

@@ -102,7 +102,7 @@ static sankan_status compile_calls(sk_terms *t, const sk_constraint *c, sk_term 
 static sankan_status compile_json(sk_terms *t, const char *text, sk_term *term, sankan_error *err)
 {
     json_object *schema;
-    sk_skip(&text, "\xef\xbb\xbf");
+    sk_skip_prefix(&text, "\xef\xbb\xbf");
     sankan_status status = sk_json_parse(&schema, text, strlen(text), "the JSON schema", err);
     if (status) return status == SANKAN_E_FORMAT ? SANKAN_E_ARGUMENT : status;
     status = sk_compile_schema(t, schema, SK_FOR_ANSWER, term, err);

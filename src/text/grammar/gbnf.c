@@ -40,7 +40,7 @@ static size_t name_size(const char *at)
 static bool starts_rule(const char *at)
 {
     size_t size = name_size(at);
-    return size && !strncmp(after_space(at + size), "::=", 3);
+    return size && sk_starts_with(after_space(at + size), "::=");
 }
 
 static sk_term read_name(reader *r, bool defines)
@@ -68,17 +68,17 @@ static uint32_t read_character(reader *r)
 {
     static const char LETTERS[] = "tnr\\\"[]-^'/", MEANINGS[] = "\t\n\r\\\"[]-^'/";
     uint32_t character = 0;
-    if (!sk_skip(&r->at, "\\")) {
+    if (!sk_skip_prefix(&r->at, "\\")) {
         if (!sk_read_character(&r->at, &character))
             complain(r, *r->at ? "text that is not UTF-8" : "an unclosed quote or bracket");
         return character;
     }
     const char *letter = *r->at ? strchr(LETTERS, *r->at) : NULL;
     if (letter) return r->at++, (uint32_t)MEANINGS[letter - LETTERS];
-    size_t n_digits = sk_skip(&r->at, "x")   ? 2
-                      : sk_skip(&r->at, "u") ? 4
-                      : sk_skip(&r->at, "U") ? 8
-                                             : 0;
+    size_t n_digits = sk_skip_prefix(&r->at, "x")   ? 2
+                      : sk_skip_prefix(&r->at, "u") ? 4
+                      : sk_skip_prefix(&r->at, "U") ? 8
+                                                    : 0;
     if (sk_read_hex(&r->at, n_digits, &character) && character <= SK_LAST_CHARACTER)
         return character;
     return complain(r, "an unknown escape");
@@ -87,7 +87,7 @@ static uint32_t read_character(reader *r)
 static sk_term read_literal(reader *r)
 {
     size_t mark = sk_mark(r->t);
-    while (!failed(r) && !sk_skip(&r->at, "\"")) {
+    while (!failed(r) && !sk_skip_prefix(&r->at, "\"")) {
         uint32_t character = read_character(r);
         sk_push(r->t, sk_character_between(r->t, character, character, SK_SPELL_BARE));
     }
@@ -96,9 +96,9 @@ static sk_term read_literal(reader *r)
 
 static sk_term read_class(reader *r)
 {
-    bool inverted = sk_skip(&r->at, "^");
+    bool inverted = sk_skip_prefix(&r->at, "^");
     sk_buffer set = {0};
-    while (!failed(r) && !sk_skip(&r->at, "]")) {
+    while (!failed(r) && !sk_skip_prefix(&r->at, "]")) {
         uint32_t first = read_character(r), last = first;
         if (r->at[0] == '-' && r->at[1] != ']') {
             r->at++;
@@ -114,18 +114,18 @@ static sk_term read_choice(reader *r, unsigned depth);
 
 static sk_term read_item(reader *r, unsigned depth)
 {
-    if (sk_skip(&r->at, "\"")) return read_literal(r);
-    if (sk_skip(&r->at, "[")) return read_class(r);
-    if (sk_skip(&r->at, "."))
+    if (sk_skip_prefix(&r->at, "\"")) return read_literal(r);
+    if (sk_skip_prefix(&r->at, "[")) return read_class(r);
+    if (sk_skip_prefix(&r->at, "."))
         return sk_character_between(r->t, 0, SK_LAST_CHARACTER, SK_SPELL_BARE);
     if (name_size(r->at)) return read_name(r, false);
     if (*r->at == '<' || *r->at == '!')
         return complain(r, "a token reference, which is not supported; quote its text");
-    if (!sk_skip(&r->at, "("))
+    if (!sk_skip_prefix(&r->at, "("))
         return complain(r, *r->at == '{' ? "a malformed repetition" : "an unexpected character");
     if (depth == SK_MAX_GROUP_DEPTH) return complain(r, "groups that are nested too deeply");
     sk_term group = read_choice(r, depth + 1);
-    return sk_skip(&r->at, ")") ? group : complain(r, "an unclosed parenthesis");
+    return sk_skip_prefix(&r->at, ")") ? group : complain(r, "an unclosed parenthesis");
 }
 
 static sk_term read_sequence(reader *r, unsigned depth)
@@ -145,13 +145,13 @@ static sk_term read_choice(reader *r, unsigned depth)
 {
     size_t mark = sk_mark(r->t);
     do sk_push(r->t, read_sequence(r, depth));
-    while (!failed(r) && sk_skip(&r->at, "|"));
+    while (!failed(r) && sk_skip_prefix(&r->at, "|"));
     return sk_pop_choice(r->t, mark);
 }
 
 static sankan_status read_rules(reader *r, const char *text, sankan_error *err)
 {
-    sk_skip(&r->at, "\xef\xbb\xbf");
+    sk_skip_prefix(&r->at, "\xef\xbb\xbf");
     for (r->at = after_space(r->at); *r->at && !failed(r);) {
         if (!starts_rule(r->at)) {
             complain(r, "text where a rule, name ::= ..., should start");

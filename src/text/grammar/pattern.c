@@ -59,8 +59,8 @@ static bool read_shorthand(reader *r, sk_buffer *set)
         /* clang-format on */
     };
     for (size_t i = 0; i < SK_COUNT(SHORTHANDS); i++) {
-        bool opposite = sk_skip(&r->at, SHORTHANDS[i].opposite);
-        if (!opposite && !sk_skip(&r->at, SHORTHANDS[i].name)) continue;
+        bool opposite = sk_skip_prefix(&r->at, SHORTHANDS[i].opposite);
+        if (!opposite && !sk_skip_prefix(&r->at, SHORTHANDS[i].name)) continue;
         sk_buffer own = {0};
         for (const sk_character_range *range = SHORTHANDS[i].ranges; range->last; range++)
             sk_add_characters(&own, range->first, range->last);
@@ -75,14 +75,14 @@ static bool read_shorthand(reader *r, sk_buffer *set)
 
 static bool read_unicode_escape(reader *r, uint32_t *character)
 {
-    if (sk_skip(&r->at, "{"))
-        return sk_read_hex(&r->at, strcspn(r->at, "}"), character) && sk_skip(&r->at, "}") &&
+    if (sk_skip_prefix(&r->at, "{"))
+        return sk_read_hex(&r->at, strcspn(r->at, "}"), character) && sk_skip_prefix(&r->at, "}") &&
                *character <= SK_LAST_CHARACTER;
     if (!sk_read_hex(&r->at, 4, character)) return false;
     const char *next = r->at;
     uint32_t low;
-    if (*character >> 10 == 0xd800 >> 10 && sk_skip(&next, "\\u") && sk_read_hex(&next, 4, &low) &&
-        low >> 10 == 0xdc00 >> 10) {
+    if (*character >> 10 == 0xd800 >> 10 && sk_skip_prefix(&next, "\\u") &&
+        sk_read_hex(&next, 4, &low) && low >> 10 == 0xdc00 >> 10) {
         *character = 0x10000 + ((*character & 0x3ff) << 10 | (low & 0x3ff));
         r->at = next;
     }
@@ -92,8 +92,8 @@ static bool read_unicode_escape(reader *r, uint32_t *character)
 static bool read_escape(reader *r, uint32_t *character)
 {
     static const char LETTERS[] = "tnrfv0", MEANINGS[] = "\t\n\r\f\v";
-    if (sk_skip(&r->at, "x")) return sk_read_hex(&r->at, 2, character);
-    if (sk_skip(&r->at, "u")) return read_unicode_escape(r, character);
+    if (sk_skip_prefix(&r->at, "x")) return sk_read_hex(&r->at, 2, character);
+    if (sk_skip_prefix(&r->at, "u")) return read_unicode_escape(r, character);
     if (!sk_read_character(&r->at, character)) return false;
     const char *letter = *character < 0x80 ? strchr(LETTERS, (int)*character) : NULL;
     if (letter) *character = (uint32_t)MEANINGS[letter - LETTERS];
@@ -104,7 +104,7 @@ static bool read_escape(reader *r, uint32_t *character)
 static uint32_t read_member(reader *r, sk_buffer *set)
 {
     uint32_t character = 0;
-    bool escaped = sk_skip(&r->at, "\\");
+    bool escaped = sk_skip_prefix(&r->at, "\\");
     if (escaped && read_shorthand(r, set)) return NO_CHARACTER;
     r->refused |= !(escaped ? read_escape(r, &character) : sk_read_character(&r->at, &character));
     if (!r->refused) sk_add_characters(set, character, character);
@@ -113,9 +113,9 @@ static uint32_t read_member(reader *r, sk_buffer *set)
 
 static void read_class(reader *r, sk_buffer *set)
 {
-    bool inverted = sk_skip(&r->at, "^");
-    while (!failed(r) && !sk_skip(&r->at, "]")) {
-        r->refused |= !strncmp(r->at, "[:", 2) && r->at[2] >= 'a' && r->at[2] <= 'z'; /* POSIX */
+    bool inverted = sk_skip_prefix(&r->at, "^");
+    while (!failed(r) && !sk_skip_prefix(&r->at, "]")) {
+        r->refused |= sk_starts_with(r->at, "[:") && r->at[2] >= 'a' && r->at[2] <= 'z'; /* POSIX */
         uint32_t first = read_member(r, set);
         if (first == NO_CHARACTER || r->at[0] != '-' || r->at[1] == ']') continue;
         r->at++;
@@ -131,28 +131,31 @@ static part read_choice(reader *r, unsigned depth);
 
 static part read_group(reader *r, unsigned depth)
 {
-    part_kind kind = sk_skip(&r->at, "?=") ? AHEAD : sk_skip(&r->at, "?!") ? NOT_AHEAD : PLAIN;
-    if (kind == PLAIN && (sk_skip(&r->at, "?<") || sk_skip(&r->at, "?P<"))) {
+    part_kind kind = sk_skip_prefix(&r->at, "?=")   ? AHEAD
+                     : sk_skip_prefix(&r->at, "?!") ? NOT_AHEAD
+                                                    : PLAIN;
+    if (kind == PLAIN && (sk_skip_prefix(&r->at, "?<") || sk_skip_prefix(&r->at, "?P<"))) {
         r->at += strcspn(r->at, ">=!");
-        r->refused |= !sk_skip(&r->at, ">");
+        r->refused |= !sk_skip_prefix(&r->at, ">");
     } else if (kind == PLAIN) {
-        sk_skip(&r->at, "?:");
+        sk_skip_prefix(&r->at, "?:");
     }
     part inner = read_choice(r, depth + 1);
-    r->refused |= !sk_skip(&r->at, ")");
+    r->refused |= !sk_skip_prefix(&r->at, ")");
     return kind == PLAIN ? inner : (part){kind, store(r, inner), 0};
 }
 
 static part read_atom(reader *r, unsigned depth)
 {
-    if (sk_skip(&r->at, "^") || sk_skip(&r->at, "\\A")) return (part){.kind = START};
-    if (sk_skip(&r->at, "$") || sk_skip(&r->at, "\\Z") || sk_skip(&r->at, "\\z"))
+    if (sk_skip_prefix(&r->at, "^") || sk_skip_prefix(&r->at, "\\A")) return (part){.kind = START};
+    if (sk_skip_prefix(&r->at, "$") || sk_skip_prefix(&r->at, "\\Z") ||
+        sk_skip_prefix(&r->at, "\\z"))
         return (part){.kind = END};
-    if (sk_skip(&r->at, "(")) return read_group(r, depth);
+    if (sk_skip_prefix(&r->at, "(")) return read_group(r, depth);
     sk_buffer set = {0};
-    if (sk_skip(&r->at, "[")) {
+    if (sk_skip_prefix(&r->at, "[")) {
         read_class(r, &set);
-    } else if (sk_skip(&r->at, ".")) {
+    } else if (sk_skip_prefix(&r->at, ".")) {
         sk_add_characters(&set, '\n', '\n');
         sk_add_characters(&set, '\r', '\r');
         sk_add_characters(&set, 0x2028, 0x2029);
@@ -169,7 +172,7 @@ static part read_repeated(reader *r, unsigned depth)
     part atom = read_atom(r, depth);
     uint32_t min, max;
     if (!sk_read_repetition(&r->at, &min, &max)) return atom;
-    sk_skip(&r->at, "?"); /* laziness changes which match is found, and not whether one is */
+    sk_skip_prefix(&r->at, "?"); /* laziness changes which match is found, and not whether one is */
     if (atom.kind == PLAIN) return plain(sk_repeat(r->t, atom.a, min, max));
     r->refused |= max != 1;
     return min ? atom : join(r, OR, atom, plain(SK_EMPTY));
@@ -202,7 +205,7 @@ static part read_choice(reader *r, unsigned depth)
             sk_push(r->t, branch.a);
         else
             asserting = asserting.kind == PLAIN ? branch : join(r, OR, asserting, branch);
-    } while (!failed(r) && sk_skip(&r->at, "|"));
+    } while (!failed(r) && sk_skip_prefix(&r->at, "|"));
     part others = plain(sk_pop_choice(r->t, mark));
     if (asserting.kind == PLAIN) return others;
     return others.a ? join(r, OR, asserting, others) : asserting;

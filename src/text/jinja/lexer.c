@@ -2,6 +2,7 @@
 
 #include <utf8proc.h>
 
+#include "base/affix.h"
 #include "base/numeric.h"
 
 typedef struct {
@@ -14,11 +15,6 @@ typedef struct {
 static const char *here(const lexer *lex)
 {
     return lex->source.data + lex->at;
-}
-
-static bool starts(const char *text, const char *prefix)
-{
-    return !strncmp(text, prefix, strlen(prefix));
 }
 
 static bool is_digit(char c)
@@ -85,16 +81,16 @@ static size_t after_opener(const lexer *lex, size_t tag)
 static size_t after_closer(const lexer *lex, size_t at, const char *closer, bool trim)
 {
     const char *text = lex->source.data + at;
-    if (starts(text, closer)) return at + 2 + (trim && text[2] == '\n');
-    if (text[0] == '-' && starts(text + 1, closer)) return after_space(lex, at + 3);
-    return trim && text[0] == '+' && starts(text + 1, closer) ? at + 3 : 0;
+    if (sk_starts_with(text, closer)) return at + 2 + (trim && text[2] == '\n');
+    if (text[0] == '-' && sk_starts_with(text + 1, closer)) return after_space(lex, at + 3);
+    return trim && text[0] == '+' && sk_starts_with(text + 1, closer) ? at + 3 : 0;
 }
 
 /* Where text resumes if the tag at `tag` is {% word %}; else 0. */
 static size_t after_bare_tag(const lexer *lex, size_t tag, const char *word, bool trim)
 {
     size_t at = after_space(lex, after_opener(lex, tag));
-    if (!starts(lex->source.data + at, word)) return 0;
+    if (!sk_starts_with(lex->source.data + at, word)) return 0;
     return after_closer(lex, after_space(lex, at + strlen(word)), "%}", trim);
 }
 
@@ -198,7 +194,7 @@ static void take_symbol(lexer *lex)
 {
     static const char *const pairs[] = {"//", "**", "==", "!=", "<=", ">="};
     size_t size = 1;
-    for (size_t i = 0; i < SK_COUNT(pairs); i++) size += starts(here(lex), pairs[i]);
+    for (size_t i = 0; i < SK_COUNT(pairs); i++) size += sk_starts_with(here(lex), pairs[i]);
     if (size == 1 && !strchr("+-*/%~()[]{}<>=.:|,", *here(lex))) {
         size_t end = lex->at;
         skj_next_character(lex->source, &end);
@@ -245,7 +241,7 @@ static skj_text normalise(skj_run *run, const char *source, size_t size)
 {
     char *copy = skj_alloc(run, size + 1, 1);
     uint32_t n = 0;
-    for (size_t at = size >= 3 && starts(source, "\xef\xbb\xbf") ? 3 : 0; at < size;) {
+    for (size_t at = size >= 3 && sk_starts_with(source, "\xef\xbb\xbf") ? 3 : 0; at < size;) {
         int32_t character;
         utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)source + at,
                                                    (utf8proc_ssize_t)(size - at), &character);

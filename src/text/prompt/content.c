@@ -1,8 +1,8 @@
 /* A message's content, from the parts that clients send to the text and images that templates
  * take. */
 #include <string.h>
-#include <strings.h>
 
+#include "base/affix.h"
 #include "base/json.h"
 #include "text/prompt/chat.h"
 
@@ -41,7 +41,7 @@ static bool is_image(const json_object *part)
 static bool brings_its_bytes(const json_object *part)
 {
     json_object *url = sk_image_url(part);
-    if (url) return !strncasecmp(json_object_get_string(url), "data:", strlen("data:"));
+    if (url) return sk_starts_like(json_object_get_string(url), "data:");
     return sk_json_member(part, "index", json_type_int);
 }
 
@@ -113,7 +113,7 @@ static void add_text(sk_content *content, json_object *string, const char *role)
 {
     const char *bytes = json_object_get_string(string);
     size_t start = 0;
-    if (!strcmp(role, "system") && !strncmp(bytes, BILLING_HEADER, strlen(BILLING_HEADER))) {
+    if (!strcmp(role, "system") && sk_starts_with(bytes, BILLING_HEADER)) {
         start = strcspn(bytes, "\r\n"); /* a proxy may have joined the real text to it */
         start += strspn(bytes + start, "\r\n");
     }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/affix.h"
 #include "base/json.h"
 #include "base/numeric.h"
 #include "text/prompt/chat.h"
@@ -153,8 +154,7 @@ static json_object *take_inline_reasoning(sk_buffer *text)
 {
     static const char opener[] = "<think>", closer[] = "</think>";
     const char *start = text->size ? text->data + strspn(text->data, " \t\r\n") : "";
-    if (strncmp(start, opener, strlen(opener)) != 0) return json_object_new_string("");
-    start += strlen(opener);
+    if (!sk_skip_prefix(&start, opener)) return json_object_new_string("");
     start += strspn(start, "\r\n");
     const char *end = text->data + text->size;
     const char *close = memmem(start, (size_t)(end - start), closer, strlen(closer));

@@ -1,5 +1,6 @@
 #include "text/reply/values.h"
 
+#include "base/affix.h"
 #include "base/json.h"
 #include "base/numeric.h"
 #include "text/markup.h"
@@ -50,7 +51,7 @@ static const char *after_token(const char *at)
     static const char *const words[] = {"true", "false", "null"};
     if (*at && strchr("[]{}:, \t\r\n", *at)) return at + 1;
     for (size_t i = 0; i < SK_COUNT(words); i++)
-        if (!strncmp(at, words[i], strlen(words[i]))) return at + strlen(words[i]);
+        if (sk_skip_prefix(&at, words[i])) return at;
     if (*at != '"') return after_number(at);
     for (at++; *at != '"'; at++) {
         at += *at == '\\';
