@@ -21,7 +21,8 @@ const FORMULA = either(
     ],
     'g');
 
-const TABLE_HEAD = /^([ \t>]*)([^ \t>\n].*)\n([ \t>]*[|:-][ \t|:-]*)$/gm;
+// The rows are taken along, since one that has only dashes in it looks like another table's rule.
+const TABLE = /^(?=.*\|)([ \t>]*)([^ \t>\n].*)\n(?=.*\|)(?=.*-)([ \t>]*[|:-][ \t|:-]*)$((?:\n.*\|.*)*)/gm;
 
 // Unicode sets these two characters aside for a program's own use.
 const MARK = /\ufdd0(\d+)\ufdd1/g;
@@ -39,9 +40,8 @@ export function runsOf(text) {
     return [...runs, {text: text.slice(start), start}];
 }
 
-function tidyTable(lines, indent, head, rule) {
-    if (!head.includes('|') || !rule.includes('|') || !rule.includes('-')) return lines;
-    return `${indent}\n${indent}${head}\n${rule.replace(/-+/g, '---')}`;
+function tidyTable(_, indent, head, rule, rows) {
+    return `${indent}\n${indent}${head}\n${rule.replace(/-+/g, '---')}${rows}`;
 }
 
 function setAside(text, formulas) {
@@ -73,7 +73,7 @@ function restore([kind, details, ...nodes], formulas, inCell) {
 export async function parseBlocks(text) {
     const formulas = [];
     const prepare = run =>
-        run.fenced ? run.text : setAside(run.text, formulas).replace(TABLE_HEAD, tidyTable);
+        run.fenced ? run.text : setAside(run.text, formulas).replace(TABLE, tidyTable);
     const tree = await parseMarkdown(runsOf(text).map(prepare).join(''));
     return tree ? restore(tree, formulas).slice(2) : [['p', {}, text]];
 }

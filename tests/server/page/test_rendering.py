@@ -18,6 +18,8 @@ $$
 **Cases**
 | n | note |
 |-:|-|
+| 1 | none |
+| - | - |
 | $|n|$ | a<br>b |
 
 - [x] done
@@ -40,6 +42,7 @@ def test_the_markdown_that_models_write(profile, server):
     expect(tab.reply.locator("strong")).to_have_text(["$10", "Cases"])
     expect(tab.reply.locator(".math")).to_have_text(FORMULAS)
     expect(tab.reply.locator("code")).to_have_text(["$a$", CODE])
+    expect(tab.reply.get_by_role("cell")).to_contain_text(["1", "none", "-", "-", "$|n|$"])
     assert tab.reply.get_by_role("cell").last.inner_text() == "a\nb"
     expect(tab.reply.get_by_role("columnheader").first).to_have_css("text-align", "right")
     expect(tab.reply.get_by_role("checkbox")).to_be_checked()
