@@ -20,7 +20,7 @@ export function addMessage(chat, parent, members) {
     const message = {id: newId(), parent, text: '', updated: 0, ...members};
     chat.messages.push(message);
     chat.leaf = message.id;
-    if (!chat.title) {
+    if (chat.messages.length === 1) {
         const words = message.text.trim().split('\n')[0] || message.files[0].name;
         chat.title = [...words.slice(0, 2 * TITLE_LENGTH)].slice(0, TITLE_LENGTH).join('');
     }

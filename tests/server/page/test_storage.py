@@ -74,11 +74,30 @@ def test_a_bad_import_names_its_fault_and_adds_nothing(tab):
         (changed("chats", 1, "messages", 0, "parent", to="q3"), '"parent"'),
         (changed("chats", 1, "messages", 1, "text", to=None), '"text"'),
         (changed("chats", 1, "leaf", to="nowhere"), '"leaf"'),
+        (changed("chats", 1, "id", to="\ud800"), '"id"'),
+        (VERSION_1.replace('"updated": 1', '"updated": 1e9', 1).encode(), '"updated"'),
         (changed("files", "f1", to="https://a.example/p.png"), "dot.png"),
     ]:
         import_archive(tab, data)
         expect(tab.notices).to_contain_text(fault)
     expect(tab.chats).to_have_count(0)
+
+
+@pytest.mark.full
+def test_imports_from_other_programs_stay_apart_and_can_be_continued(tab, server):
+    for name in "ab":
+        attached = [{"id": "1", "kind": "text", "name": "notes.txt"}]
+        question = {"id": "1", "parent": None, "role": "user", "text": "Hi", "files": attached}
+        chat = {"id": name, "title": "", "updated": 1, "leaf": "1"}
+        chat["messages"] = [question | {"updated": 1}]
+        import_archive(tab, ARCHIVE | {"chats": [chat], "files": {"1": f"of {name}"}})
+        expect(tab.page.locator(f"a[href='#{name}']")).to_have_count(1)
+    for name in "ab":
+        tab.page.goto(f"{server.url}/#{name}")
+        tab.page.reload()
+        expect(tab.questions).to_have_count(1)
+        tab.ask("Read it", "Done")
+        assert f"\nof {name}\n" in server.last_prompt()
 
 
 @pytest.mark.full
