@@ -149,9 +149,10 @@ export function startComposer({send, stop, editLast}) {
     byId('stop').onclick = stop;
     byId('composer').onsubmit = async event => {
         event.preventDefault();
+        const submitted = draft;
         await reading;
         const {files} = draft, text = field.value;
-        if (byId('send').hidden || !(text.trim() || files.length)) return;
+        if (draft !== submitted || byId('send').hidden || !(text.trim() || files.length)) return;
         draft.files = [];
         field.value = '';
         rememberWords();

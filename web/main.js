@@ -40,6 +40,8 @@ function showAll() {
     showChats(chat);
     composer.showReplying(Boolean(currentReply()));
     showContext();
+    // The chat may have just been opened, or another tab may have added to it.
+    store.loadFiles(chat).then(more => more && showAll(), () => {});
 }
 
 // All that a token changes.
@@ -104,9 +106,13 @@ async function answer(questionId, begun) {
     announce(error?.message ?? (message.state === 'stopped' ? 'Stopped' : words || 'Done'));
 }
 
-// A chat has one reply under way at a time.
-async function stopReply() {
-    await currentReply()?.stop();
+const stopReply = () => currentReply()?.stop();
+
+// A chat has one reply under way at a time. While that ends, the user may move on, or click again.
+async function inPlaceOfReply(start) {
+    const asked = chat;
+    await stopReply();
+    if (chat === asked && !currentReply()) start();
 }
 
 function send(parent, {text, files}) {
@@ -120,9 +126,9 @@ function send(parent, {text, files}) {
 }
 
 const actions = {
-    resend: (message, changes) => stopReply().then(() => send(message.parent, changes)),
-    regenerate: message => stopReply().then(() => answer(message.parent)),
-    goOn: message => stopReply().then(() => answer(message.parent, message)),
+    resend: (message, changes) => inPlaceOfReply(() => send(message.parent, changes)),
+    regenerate: message => inPlaceOfReply(() => answer(message.parent)),
+    goOn: message => inPlaceOfReply(() => answer(message.parent, message)),
     answerNow() {
         currentReply().answerNow().catch(error => notify('server', error.message));
         focusDraft();
@@ -136,13 +142,14 @@ const actions = {
 };
 
 function openChat() {
+    // The browser's Back works behind a dialog, whose question was about the chat that is left.
+    for (const id of ['rename-dialog', 'delete-dialog']) byId(id).close();
     const linked =
         [...store.chats.values()].find(({id}) => `#${encodeURIComponent(id)}` === location.hash);
     chat = linked ?? newChat();
     composer.showDraft(linked?.id ?? '');
     showAll();
     follow();
-    store.loadFiles(chat).then(showAll, () => {});
 }
 
 function startChat() {

@@ -14,7 +14,7 @@ const nothing = element('p');
 const links = new WeakMap();
 let currentChat = null;
 
-export function showSidebar(open) {
+function showSidebar(open) {
     document.body.classList.toggle('with-sidebar', open);
     byId('show-chats').ariaExpanded = open;
     document.querySelector('main').inert = open && narrow.matches;

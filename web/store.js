@@ -56,7 +56,7 @@ async function transact(mode, work) {
 }
 
 // The one object that stands for this chat, brought up to date.
-export function adopt(chat) {
+function adopt(chat) {
     const known = chats.get(chat.id);
     chats.set(chat.id, known && known !== chat ? merge(known, chat) : chat);
     return chats.get(chat.id);
@@ -66,15 +66,17 @@ export async function loadChats() {
     for (const chat of await transact('readonly', store => result(store.getAll()))) adopt(chat);
 }
 
+// Says whether there are more of them in memory now.
 export async function loadFiles(chat) {
     const missing = filesOf(chat).filter(({id}) => !fileData.has(id));
-    if (!missing.length) return;
+    if (!missing.length) return false;
     await transact('readonly', async (_, files) => {
         for (const {id} of missing) {
             const data = await result(files.get([chat.id, id]));
             if (data !== undefined) fileData.set(id, data);
         }
     });
+    return missing.some(({id}) => fileData.has(id));
 }
 
 // Reading and writing in one transaction keeps what another tab has added.

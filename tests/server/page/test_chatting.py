@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from ..serving import FAIL, HOLD, wait_for
-from .tab import ANSWER, Tab
+from .tab import ANSWER, Tab, file
 
 pytestmark = pytest.mark.long
 
@@ -118,6 +118,39 @@ def test_a_reply_goes_on_behind_another_chat(tab, server):
     tab.chats.click()
     expect(tab.reply).to_have_text("Begun and ended")
     expect(tab.draft).to_have_value("half a thought")
+
+
+@pytest.mark.full
+def test_what_was_begun_in_one_chat_is_not_done_in_another(tab, server):
+    tab.ask("Keep", "A")
+    tab.draft.fill("not for sending")
+    tab.button("New chat").click()
+    tab.page.evaluate("""() => {
+        const read = FileReader.prototype.readAsText;
+        FileReader.prototype.readAsText = function(file) {
+            window.finishReading = () => read.call(this, file);
+        };
+    }""")
+    tab.pick("Attach files", file("slow.txt", b"x"))
+    tab.draft.press("Enter")
+    tab.chats.click()
+    expect(tab.draft).to_have_value("not for sending")
+    tab.page.evaluate("finishReading()")
+    expect(tab.page.get_by_role("status")).to_have_text("Attached slow.txt")
+    expect(tab.questions).to_have_count(1)
+
+    tab.button("Delete chat").click()
+    tab.page.go_back()
+    expect(tab.page.get_by_role("dialog")).to_have_count(0)
+
+
+@pytest.mark.full
+def test_two_clicks_start_one_reply(tab, server):
+    tab.ask("Hi", "A")
+    server.say(ANSWER, "B")
+    tab.button("Regenerate").evaluate("button => { button.click(); button.click(); }")
+    expect(tab.reply).to_have_text("B")
+    expect(tab.answers).to_contain_text("2 / 2")
 
 
 @pytest.mark.full

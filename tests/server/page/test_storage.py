@@ -136,8 +136,10 @@ def test_two_tabs_follow_each_other_and_overwrite_nothing(tab, server):
     tab.ask("Start", "A")
     other = Tab(tab.page.context, server, tab.page.url)
     expect(other.reply).to_have_text("A")
+    other.pick("Attach files", file("a.txt", b"attached"))
     other.ask("Seen in both", "B")
     expect(tab.reply).to_have_text("B")
+    expect(tab.button("a.txt")).to_be_enabled()
 
     # As when a tab is frozen, and hears nothing.
     for deaf in (tab, other):
