@@ -18,5 +18,6 @@ target_sources(sankan_core PRIVATE
   staging.c
   thread.c
   turns.c
+  utf8.c
 )
 sankan_link_packages(sankan_core json-c hwloc libutf8proc)

@@ -1,7 +1,12 @@
-/* For code that meets UTF-8 a byte at a time, which utf8proc cannot help with. */
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
+
+/* The offset of the first byte that is not part of a well-formed character, or `size`. */
+size_t sk_utf8_n_valid(const char *bytes, size_t size);
+
+/* The rest is for code that meets UTF-8 a byte at a time, which utf8proc cannot help with. */
 
 /* How many bytes follow this one in a character, or 0 if it starts no longer one. */
 static inline unsigned sk_utf8_n_more(unsigned lead)

@@ -10,6 +10,7 @@ add_library(sankan_cli OBJECT
   editor.c
   input.c
   inspect.c
+  json.c
   keys.c
   logits.c
   main.c
@@ -28,11 +29,10 @@ add_library(sankan_cli OBJECT
   terminal.c
   tokenize.c
 )
-# Linked without its include folders: the commands may see only sankan.h.
+# Linked without its include folders: the commands see what the server does.
 target_link_libraries(sankan_cli INTERFACE $<LINK_ONLY:sankan_core> $<$<PLATFORM_ID:Darwin>:iconv>)
-target_include_directories(sankan_cli PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(sankan_cli PUBLIC sankan_server)
-sankan_link_packages(sankan_cli json-c libcrypto libedit libutf8proc)
+sankan_link_packages(sankan_cli json-c libcrypto libedit)
 
 add_executable(sankan published.c)
 target_link_libraries(sankan PRIVATE sankan_cli)

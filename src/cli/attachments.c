@@ -27,7 +27,7 @@ int cli_attach(cli_session *session, const char *path)
     sankan_image *larger = realloc(attached->images, (attached->count + 1) * sizeof *larger);
     if (!larger) return cli_out_of_memory();
     attached->images = larger;
-    cli_text file = {0};
+    sk_buffer file = {0};
     int status = cli_read_bytes(path, &file);
     larger[attached->count] = (sankan_image){file.data, file.size};
     if (!status) status = check_image(session, path, &larger[attached->count]);
@@ -76,24 +76,20 @@ void cli_drop_attachments(cli_attachments *attachments, size_t n_kept)
     attachments->n_sent = n_kept;
 }
 
-static bool add_part(json_object *parts, const char *type, const char *key, json_object *value)
+static void add_part(json_object *parts, const char *type, const char *key, json_object *value)
 {
     json_object *part = json_object_new_object();
     cli_add_text(part, "type", type);
     cli_add(part, key, value);
-    if (json_object_object_get(part, key) && json_object_array_add(parts, part) == 0) return true;
-    json_object_put(part);
-    return false;
+    cli_append(parts, part);
 }
 
 json_object *cli_show_attachments(cli_attachments *attachments, const char *text)
 {
     if (attachments->n_sent == attachments->count) return json_object_new_string(text);
     json_object *parts = json_object_new_array();
-    bool whole = parts;
-    while (whole && attachments->n_sent < attachments->count)
-        whole = add_part(parts, "image", "index", json_object_new_uint64(attachments->n_sent++));
-    if (whole && add_part(parts, "text", "text", json_object_new_string(text))) return parts;
-    json_object_put(parts);
-    return NULL;
+    while (attachments->n_sent < attachments->count)
+        add_part(parts, "image", "index", json_object_new_uint64(attachments->n_sent++));
+    add_part(parts, "text", "text", json_object_new_string(text));
+    return parts;
 }

@@ -14,8 +14,7 @@ typedef struct {
 static size_t largest(const cli_numbers *list)
 {
     size_t most = 0;
-    for (size_t i = 0; i < list->count; i++)
-        if (list->values[i] > most) most = list->values[i];
+    for (size_t i = 0; i < list->count; i++) most = sk_max(most, list->values[i]);
     return most;
 }
 
@@ -35,13 +34,13 @@ static int start_engine(cli_session *session)
     size_t most = sankan_model_get_info(session->model)->max_context;
     if (reading > most || decoding > most)
         return cli_fail("a test needs more than the model's context of %zu tokens", most);
-    decoding = n_streams * ((decoding + PAGE_TOKENS - 1) / PAGE_TOKENS * PAGE_TOKENS);
+    decoding = n_streams * sk_round_up(decoding, PAGE_TOKENS);
 
     sankan_engine_options options = s->engine;
     options.n_streams = options.n_slots = n_streams;
     options.n_outputs = n_streams * n_rows;
     options.spec = "off";
-    if (!options.context) options.context = reading > decoding ? reading : decoding;
+    if (!options.context) options.context = sk_max(reading, decoding);
     CLI_TRY(cli_create_engine(session, &options));
     return cli_load_engine(session);
 }
@@ -69,8 +68,7 @@ static json_object *row_json(const cli_session *session, const sankan_trial *tri
     const sankan_model_info *info = sankan_model_get_info(session->model);
     const sankan_plan *plan = sankan_engine_get_plan(session->engine);
     json_object *row = json_object_new_object(), *samples = json_object_new_array();
-    for (size_t i = 0; samples && i < r->count; i++)
-        json_object_array_add(samples, json_object_new_double(r->rates[i]));
+    for (size_t i = 0; i < r->count; i++) cli_append(samples, json_object_new_double(r->rates[i]));
     cli_add_text(row, "architecture", info->architecture);
     cli_add_text(row, "packing", info->packing);
     cli_add_count(row, "model_size", info->file_size);
@@ -116,9 +114,9 @@ static int run_test(bench *b, sankan_trial trial)
         session, sankan_time_trial(session->engine, &trial, r.count, seconds, &session->error)));
     summarise(&r, seconds, n_tokens);
     if (b->rows)
-        return json_object_array_add(b->rows, row_json(session, &trial, &r)) ? cli_out_of_memory()
-                                                                             : 0;
-    print_row(&trial, &r);
+        cli_append(b->rows, row_json(session, &trial, &r));
+    else
+        print_row(&trial, &r);
     return 0;
 }
 

@@ -1,53 +1,39 @@
 /* The terminal chat. It sends the whole conversation each turn, like any other client; the engine
  * finds what it has computed before. */
-#include "../server/text.h"
 #include "run.h"
 
-/* Takes over `content`. */
-static bool add_message(json_object *messages, const char *role, json_object *content)
+/* Takes over `content`. `reasoning` may be NULL. */
+static void add_message(json_object *messages, const char *role, json_object *content,
+                        const char *reasoning)
 {
     json_object *message = json_object_new_object();
     cli_add_text(message, "role", role);
     cli_add(message, "content", content);
-    if (json_object_object_get(message, "content") && json_object_array_add(messages, message) == 0)
-        return true;
-    json_object_put(message);
-    return false;
+    if (reasoning) cli_add_text(message, "reasoning_content", reasoning);
+    cli_append(messages, message);
 }
 
-bool cli_add_question(cli_session *session, json_object *messages, const char *text)
+void cli_add_question(cli_session *session, json_object *messages, const char *text)
 {
-    return add_message(messages, "user", cli_show_attachments(&session->attachments, text));
+    add_message(messages, "user", cli_show_attachments(&session->attachments, text), NULL);
 }
 
 json_object *cli_new_conversation(const cli_settings *settings)
 {
     json_object *messages = json_object_new_array();
-    if (!messages || !settings->system_prompt ||
-        add_message(messages, "system", json_object_new_string(settings->system_prompt)))
-        return messages;
-    json_object_put(messages);
-    return NULL;
+    if (settings->system_prompt)
+        add_message(messages, "system", json_object_new_string(settings->system_prompt), NULL);
+    return messages;
 }
 
 int cli_submit_messages(cli_session *session, sankan_request request, json_object *messages,
                         sankan_stream **stream)
 {
-    request.messages = sv_spell(messages, JSON_C_TO_STRING_PLAIN, NULL);
-    if (!request.messages || cli_json_failed()) return cli_out_of_memory();
+    request.messages = cli_spell_json(messages, JSON_C_TO_STRING_PLAIN);
+    if (!request.messages) return cli_out_of_memory();
     request.images = session->attachments.images;
     request.n_images = session->attachments.count;
     return cli_result(session, sankan_submit(session->engine, &request, stream, &session->error));
-}
-
-static bool add_reply(json_object *messages, const cli_reply *reply)
-{
-    if (!add_message(messages, "assistant", json_object_new_string(reply->text.data))) return false;
-    size_t last = json_object_array_length(messages) - 1;
-    if (reply->reasoning.size)
-        cli_add_text(json_object_array_get_idx(messages, last), "reasoning_content",
-                     reply->reasoning.data);
-    return true;
 }
 
 /* A turn that fails, or is stopped before it says anything, leaves the conversation as it was. */
@@ -56,21 +42,23 @@ static int take_turn(cli_session *session, sankan_request request, json_object *
 {
     size_t n_before = json_object_array_length(messages);
     size_t n_images_before = session->attachments.n_sent;
-    if (!cli_add_question(session, messages, text)) return cli_out_of_memory();
+    cli_add_question(session, messages, text);
     sankan_stream *stream;
     cli_reply reply = {0};
     bool answered = !cli_submit_messages(session, request, messages, &stream) &&
                     !cli_show_reply(stream, stdout, &reply) &&
                     (reply.text.size || reply.reasoning.size);
-    int status = answered && !add_reply(messages, &reply) ? cli_out_of_memory() : 0;
-    if (!answered) {
+    if (answered) {
+        add_message(messages, "assistant",
+                    json_object_new_string(reply.text.size ? reply.text.data : ""), reply.reasoning.data);
+    } else {
         json_object_array_del_idx(messages, n_before, 1);
         cli_drop_attachments(&session->attachments, n_images_before);
     }
-    free(reply.text.data);
-    free(reply.reasoning.data);
+    sk_buffer_free(&reply.text);
+    sk_buffer_free(&reply.reasoning);
     putchar('\n');
-    return status;
+    return !answered && cli_json_failed() ? CLI_FAILED : 0;
 }
 
 static bool is_command(const char *text, const char *name)

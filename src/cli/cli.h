@@ -1,14 +1,16 @@
-/* What the commands share. They use the library only through sankan.h.
- * A function that returns an int gives an exit status, and has already said why if it is not 0. */
+/* What the commands share. A function that returns an int gives an exit status, and has already
+ * said why if it is not 0. */
 #pragma once
 
-#include <json.h>
 #include <sankan.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define CLI_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#include "base/buffer.h"
+#include "base/json.h"
+#include "base/numeric.h"
+
 #define CLI_PRINTF(n) __attribute__((format(printf, n, (n) + 1)))
 
 /* Returns early on failure. What a session holds is released by main. */
@@ -67,11 +69,6 @@ typedef struct {
     bool help;
 } cli_settings;
 
-typedef struct {
-    char *data; /* terminated */
-    size_t size;
-} cli_text;
-
 /* The images of a conversation. Those from `n_sent` on go with the next message. */
 typedef struct {
     sankan_image *images;
@@ -83,7 +80,7 @@ typedef struct {
     cli_settings settings;
     sankan_model *model;
     sankan_engine *engine;
-    cli_text input, constraint;
+    sk_buffer input, constraint;
     cli_attachments attachments;
     int32_t *tokens;
     size_t n_tokens;
@@ -156,15 +153,16 @@ int cli_attach(cli_session *session, const char *path);
 int cli_attach_typed(cli_session *session, const char *typed);
 void cli_drop_attachments(cli_attachments *attachments, size_t n_kept);
 
-/* A message's content: the images not yet sent, and then the text. NULL for want of memory. */
+/* A message's content: the images not yet sent, and then the text. */
 json_object *cli_show_attachments(cli_attachments *attachments, const char *text);
 
 /* ---- input.c ---- */
 
-/* Reads a file, or standard input for "-", as it is. Release `data` with free(). */
-int cli_read_bytes(const char *path, cli_text *text);
+/* Reads a file, or standard input for "-", as it is. The buffer starts empty, and is the
+ * caller's to release, also after a failure. */
+int cli_read_bytes(const char *path, sk_buffer *text);
 /* The same, as UTF-8 with no byte-order mark and with LF line ends, however it was saved. */
-int cli_read_text(const char *path, cli_text *text);
+int cli_read_text(const char *path, sk_buffer *text);
 /* Refuses an option's value that is not UTF-8. `value` may be NULL. */
 int cli_check_text(const char *option, const char *value);
 
@@ -175,20 +173,26 @@ int cli_create_file(const cli_session *session, const char *path, FILE **file);
 /* Fails if any write did. */
 int cli_close_file(const char *path, FILE *file);
 
-/* Adds a member to a JSON object. `object` may be NULL, for want of memory. */
-void cli_add_count(json_object *object, const char *key, uint64_t count);
-void cli_add_real(json_object *object, const char *key, double real);
-void cli_add_text(json_object *object, const char *key, const char *text);
-void cli_add(json_object *object, const char *key, json_object *value);
-
-/* Whether any of those has lacked memory, so that what they built is not whole. */
-bool cli_json_failed(void);
-
 /* Flushes a stream, and keeps the cause if it is stdout and that fails. */
 void cli_flush(FILE *file);
 
 /* Reports whether everything printed has reached stdout. */
 int cli_finish_output(void);
+
+/* ---- json.c ---- */
+
+/* These take over `value`. For want of memory it may be NULL, and so may what it is added to. */
+void cli_append(json_object *array, json_object *value);
+void cli_add(json_object *object, const char *key, json_object *value);
+void cli_add_count(json_object *object, const char *key, uint64_t count);
+void cli_add_real(json_object *object, const char *key, double real);
+void cli_add_text(json_object *object, const char *key, const char *text);
+
+/* Whether any of those has lacked memory, so that what they built is not whole. */
+bool cli_json_failed(void);
+
+/* The text, which the value owns; or NULL, after any lack of memory. */
+const char *cli_spell_json(json_object *value, int flags);
 
 /* Prints the value and releases it. */
 int cli_print_json(json_object *value);

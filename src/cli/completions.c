@@ -142,7 +142,7 @@ int cli_completions(cli_session *session)
         void (*print)(void);
     } SHELLS[] = {{"bash", print_bash}, {"zsh", print_zsh}, {"fish", print_fish}};
     const char *name = session->settings.argument;
-    for (size_t i = 0; name && i < CLI_COUNT(SHELLS); i++)
+    for (size_t i = 0; name && i < SK_COUNT(SHELLS); i++)
         if (!strcmp(name, SHELLS[i].name)) {
             SHELLS[i].print();
             return 0;

@@ -20,7 +20,7 @@ static bool draw_conversion(void *bar, const char *file, uint64_t done, uint64_t
 static void catch_signals(void)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < CLI_COUNT(signals); i++)
+    for (size_t i = 0; i < SK_COUNT(signals); i++)
         if (signal(signals[i], note_stop) == SIG_IGN) signal(signals[i], SIG_IGN);
 }
 

@@ -43,14 +43,14 @@ static const char *const KIND_NAMES[] = {[SANKAN_DEVICE_CPU] = "cpu",
 static json_object *devices_json(const device_list *devices)
 {
     json_object *array = json_object_new_array();
-    for (const sankan_device *d = devices->at; array && d < devices->at + devices->n; d++) {
+    for (const sankan_device *d = devices->at; d < devices->at + devices->n; d++) {
         json_object *object = json_object_new_object();
         cli_add_text(object, "id", d->id);
         cli_add_text(object, "name", d->name);
         cli_add_text(object, "kind", KIND_NAMES[d->kind]);
         cli_add_count(object, "memory_bytes", d->memory);
         cli_add_text(object, "problem", d->problem.message[0] ? d->problem.message : NULL);
-        if (json_object_array_add(array, object)) json_object_put(object);
+        cli_append(array, object);
     }
     return array;
 }
@@ -166,8 +166,6 @@ int cli_inspect(cli_session *session)
         CLI_TRY(cli_create_engine(session, &settings->engine));
     }
     device_list devices;
-    const size_t capacity = sizeof devices.at / sizeof *devices.at;
-    devices.n = sankan_list_devices(devices.at, capacity);
-    if (devices.n > capacity) devices.n = capacity;
+    devices.n = sk_min(sankan_list_devices(devices.at, SK_COUNT(devices.at)), SK_COUNT(devices.at));
     return report(session, &devices);
 }

@@ -31,7 +31,7 @@ static int add_keys(cli_keys *keys, char *text, const char *gaps, const char *so
 
 static int add_file(cli_keys *keys, const char *path)
 {
-    cli_text text = {0};
+    sk_buffer text = {0};
     int status = cli_read_text(path, &text);
     if (status) {
         free(text.data);

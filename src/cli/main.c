@@ -1,5 +1,6 @@
 #include <signal.h>
 
+#include "base/file.h"
 #include "options.h"
 
 static void print_commands(FILE *file)
@@ -24,8 +25,8 @@ static int run_command(const cli_command *command, int n_arguments, char **argum
     int status = command->run(&session);
     sankan_engine_close(session.engine);
     sankan_model_close(session.model);
-    free(session.input.data);
-    free(session.constraint.data);
+    sk_buffer_free(&session.input);
+    sk_buffer_free(&session.constraint);
     cli_drop_attachments(&session.attachments, 0);
     free(session.attachments.images);
     free(session.tokens);
@@ -53,7 +54,7 @@ static int dispatch(const char *word, int n_arguments, char **arguments)
 /* Launchers that were written for these servers run a link to us. */
 static bool stands_in_for_a_server(const char *path)
 {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *name = sk_base_name(path);
     return !strcmp(name, "llama-server") || !strcmp(name, "ninfer-serve");
 }
 

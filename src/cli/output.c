@@ -1,13 +1,11 @@
-/* Results as binary files and as JSON. */
+/* Results, as binary files and on standard output. */
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../server/text.h"
 #include "cli.h"
 
 static int output_fault; /* an errno */
-static bool json_failed;
 
 static bool is_same_file(const char *a, const char *b)
 {
@@ -20,7 +18,7 @@ int cli_create_file(const cli_session *session, const char *path, FILE **file)
 {
     const cli_settings *s = &session->settings;
     const char *inputs[] = {s->model_path, s->argument, s->input_path, s->base_path};
-    for (size_t i = 0; i < CLI_COUNT(inputs); i++)
+    for (size_t i = 0; i < SK_COUNT(inputs); i++)
         if (is_same_file(path, inputs[i]))
             return cli_bad_usage("%s is also an input; write to another file", path);
     bool piped = strcmp(path, "-") == 0;
@@ -46,45 +44,4 @@ int cli_finish_output(void)
 {
     cli_flush(stdout);
     return ferror(stdout) ? cli_fail("cannot write the output: %s", strerror(output_fault)) : 0;
-}
-
-bool cli_json_failed(void)
-{
-    return json_failed;
-}
-
-void cli_add(json_object *object, const char *key, json_object *value)
-{
-    if (object && value && !json_object_object_add(object, key, value)) return;
-    json_object_put(value);
-    json_failed = true;
-}
-
-void cli_add_count(json_object *object, const char *key, uint64_t count)
-{
-    cli_add(object, key, json_object_new_uint64(count));
-}
-
-void cli_add_real(json_object *object, const char *key, double real)
-{
-    char digits[32];
-    snprintf(digits, sizeof digits, "%.7g", real);
-    cli_add(object, key, json_object_new_double_s(real, digits));
-}
-
-void cli_add_text(json_object *object, const char *key, const char *text)
-{
-    if (text)
-        cli_add(object, key, json_object_new_string(text));
-    else if (!object || json_object_object_add(object, key, NULL))
-        json_failed = true;
-}
-
-int cli_print_json(json_object *value)
-{
-    int flags = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-    const char *text = value && !json_failed ? sv_spell(value, flags, NULL) : NULL;
-    if (text) puts(text);
-    json_object_put(value);
-    return text ? 0 : cli_out_of_memory();
 }

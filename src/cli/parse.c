@@ -17,9 +17,9 @@ size_t cli_edit_distance(const char *a, const char *b)
         size_t diagonal = row[0]++;
         for (size_t j = 1; j <= n_b; j++) {
             size_t changed = diagonal + (a[i - 1] != b[j - 1]);
-            size_t moved = 1 + (row[j] < row[j - 1] ? row[j] : row[j - 1]);
+            size_t moved = 1 + sk_min(row[j], row[j - 1]);
             diagonal = row[j];
-            row[j] = changed < moved ? changed : moved;
+            row[j] = sk_min(changed, moved);
         }
     }
     return row[n_b];

@@ -63,7 +63,7 @@ static sankan_status score_windows(cli_session *session, scorer *s)
     sankan_status status = SANKAN_OK;
     for (size_t start = 0, done = 0; done < n_tokens && !status; start += s->stride) {
         cli_bar_draw(&bar, "", done, n_tokens, CLI_TOKENS);
-        size_t end = start + s->window < n_tokens ? start + s->window : n_tokens;
+        size_t end = sk_min(start + s->window, n_tokens);
         s->tokens = session->tokens + start;
         sankan_evaluation evaluation = {s->tokens,
                                         end - start - 1,
@@ -115,7 +115,7 @@ static int measure(cli_session *session, scorer *s)
     run_header header = {"sankan logits 1", s->n_vocab, s->window, s->stride};
     if (settings->base_path) CLI_TRY(open_base(s, settings->base_path, &header));
     CLI_TRY(cli_start_evaluator(session, settings->engine,
-                                s->window < session->n_tokens ? s->window : session->n_tokens));
+                                sk_min(s->window, session->n_tokens)));
     if (settings->save_path) {
         CLI_TRY(cli_create_file(session, settings->save_path, &s->saved));
         fwrite(&header, sizeof header, 1, s->saved);

@@ -28,10 +28,10 @@ static bool may_dim(FILE *file)
 
 /* The reasoning or the answer: where it is shown, and where it is kept. */
 typedef struct {
-    FILE *shown, *kept;
+    FILE *shown;
+    sk_buffer *kept; /* or NULL */
     bool dim;
     bool mid_line;
-    bool lost; /* some of it could not be kept */
 } part;
 
 typedef struct {
@@ -60,7 +60,7 @@ static void show(view *v, part *p, const sankan_event *event)
     cli_write_untrusted(p->shown, event->text, event->size);
     if (p->dim) fputs(PLAIN, p->shown);
     cli_flush(p->shown);
-    p->lost |= fwrite(event->text, 1, event->size, p->kept) != event->size;
+    if (p->kept) sk_buffer_append(p->kept, event->text, event->size);
     p->mid_line = event->text[event->size - 1] != '\n';
 }
 
@@ -124,20 +124,13 @@ static int show_and_sum_up(sankan_stream *stream, view *v)
 
 int cli_show_reply(sankan_stream *stream, FILE *reasoning_file, cli_reply *reply)
 {
-    *reply = (cli_reply){0};
     interrupted = false;
     view v = {
-        .reasoning = {reasoning_file,
-                      open_memstream(&reply->reasoning.data, &reply->reasoning.size),
+        .reasoning = {reasoning_file, reply ? &reply->reasoning : NULL,
                       .dim = may_dim(reasoning_file)},
-        .answer = {stdout, .kept = open_memstream(&reply->text.data, &reply->text.size)},
+        .answer = {stdout, .kept = reply ? &reply->text : NULL},
     };
-    bool kept = v.reasoning.kept && v.answer.kept;
-    int status = kept ? show_and_sum_up(stream, &v) : 0;
+    int status = show_and_sum_up(stream, &v);
     sankan_stream_close(stream);
-    if (v.reasoning.kept && fclose(v.reasoning.kept)) kept = false;
-    if (v.answer.kept && fclose(v.answer.kept)) kept = false;
-    /* A stream that lacks memory as it closes gives no text, and no error. */
-    kept &= reply->reasoning.data && reply->text.data && !v.reasoning.lost && !v.answer.lost;
-    return kept ? status : cli_out_of_memory();
+    return reply && (reply->reasoning.failed || reply->text.failed) ? cli_out_of_memory() : status;
 }

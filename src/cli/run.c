@@ -18,7 +18,7 @@ static bool is_input_piped(void)
 static int read_prompt(cli_session *session)
 {
     const cli_settings *s = &session->settings;
-    cli_text *input = &session->input;
+    sk_buffer *input = &session->input;
     if (s->input_path) {
         CLI_TRY(cli_read_text(s->input_path, input));
     } else if (!s->prompt || (is_input_piped() && !feof(stdin))) {
@@ -28,16 +28,11 @@ static int read_prompt(cli_session *session)
     }
     /* In a chat, the line end that `echo` and editors add is not part of the message. */
     while (!s->raw && input->size && input->data[input->size - 1] == '\n')
-        input->data[--input->size] = '\0';
+        sk_buffer_truncate(input, input->size - 1);
 
-    if (s->prompt) {
-        char *joined;
-        int size = asprintf(&joined, "%s%s%s", input->size ? input->data : "",
-                            input->size && !s->raw ? "\n\n" : "", s->prompt);
-        if (size < 0) return cli_out_of_memory();
-        free(input->data);
-        *input = (cli_text){joined, (size_t)size};
-    }
+    if (s->prompt && input->size && !s->raw) sk_buffer_append_string(input, "\n\n");
+    if (s->prompt) sk_buffer_append_string(input, s->prompt);
+    if (input->failed) return cli_out_of_memory();
     return input->size ? 0 : cli_bad_usage("the prompt is empty; give one with -p or on stdin");
 }
 
@@ -54,9 +49,8 @@ static int submit_prompt(cli_session *session, sankan_stream **stream)
                           sankan_submit(session->engine, &request, stream, &session->error));
     }
     json_object *messages = cli_new_conversation(&session->settings);
-    int status = messages && cli_add_question(session, messages, session->input.data)
-                     ? cli_submit_messages(session, request, messages, stream)
-                     : cli_out_of_memory();
+    cli_add_question(session, messages, session->input.data);
+    int status = cli_submit_messages(session, request, messages, stream);
     json_object_put(messages);
     return status;
 }
@@ -75,11 +69,7 @@ static int answer_once(cli_session *session)
         sankan_stream_close(stream);
         return status;
     }
-    cli_reply reply;
-    status = cli_show_reply(stream, stderr, &reply);
-    free(reply.reasoning.data);
-    free(reply.text.data);
-    return status;
+    return cli_show_reply(stream, stderr, NULL);
 }
 
 static int read_constraint(cli_session *session)

@@ -9,18 +9,19 @@
 void cli_catch_interrupts(void);
 
 typedef struct {
-    cli_text reasoning, text; /* release both with free() */
+    sk_buffer reasoning, text;
 } cli_reply;
 
-/* Shows the reply as it comes, with the answer on stdout, and closes the stream. */
+/* Shows the reply as it comes, with the answer on stdout, and closes the stream. It is also
+ * appended to `reply`, unless that is NULL. */
 int cli_show_reply(sankan_stream *stream, FILE *reasoning_file, cli_reply *reply);
 
 /* ---- chat.c ---- */
 
-/* With the images that have been attached since the last. Returns false when out of memory. */
-bool cli_add_question(cli_session *session, json_object *messages, const char *text);
+/* With the images that have been attached since the last. */
+void cli_add_question(cli_session *session, json_object *messages, const char *text);
 
-/* A conversation with just the system prompt, if there is one; or NULL. */
+/* A conversation with just the system prompt, if there is one. */
 json_object *cli_new_conversation(const cli_settings *settings);
 
 int cli_submit_messages(cli_session *session, sankan_request request, json_object *messages,

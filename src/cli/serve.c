@@ -5,8 +5,9 @@
 #include <poll.h>
 #include <signal.h>
 #include <strings.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/file.h"
 
 enum { DEFAULT_STREAMS = 4, DRAIN_POLL_MS = 20 };
 
@@ -44,6 +45,18 @@ static void serve_until_signal(sv_server *server)
     while (sv_is_busy(server) && !signal_comes(DRAIN_POLL_MS)) continue;
 }
 
+static int check_variables(const char *text)
+{
+    json_object *value = NULL;
+    sankan_error error;
+    sankan_status status =
+        sk_json_parse(&value, text, strlen(text), "--chat-template-kwargs", &error);
+    bool sound = json_object_is_type(value, json_type_object);
+    json_object_put(value);
+    if (status) return cli_bad_usage("%s", error.message);
+    return sound ? 0 : cli_bad_usage("--chat-template-kwargs must be a JSON object");
+}
+
 static int check_options(const cli_settings *settings)
 {
     const cli_serving *serving = &settings->serving;
@@ -55,12 +68,8 @@ static int check_options(const cli_settings *settings)
                                  origin);
     }
     const char *variables = settings->request.template_variables;
-    json_object *parsed = variables ? json_tokener_parse(variables) : NULL;
-    bool sound = !variables || json_object_is_type(parsed, json_type_object);
-    json_object_put(parsed);
-    if (!sound) return cli_bad_usage("--chat-template-kwargs must be a JSON object");
-    struct stat folder;
-    if (serving->slot_folder && (stat(serving->slot_folder, &folder) || !S_ISDIR(folder.st_mode)))
+    if (variables) CLI_TRY(check_variables(variables));
+    if (serving->slot_folder && sk_path_kind_of(serving->slot_folder) != SK_PATH_FOLDER)
         return cli_fail("%s is not a folder; make it, for --slot-save-path", serving->slot_folder);
     return 0;
 }

@@ -43,7 +43,7 @@ int cli_open_model(cli_session *session)
         return cli_bad_usage("name one model, with -m PATH or -hf REPO[:TAG]%s",
                              n_named ? "; a prompt goes after -p" : "");
     if (s->argument && sankan_is_hub_name(s->argument)) s->hub_name = s->argument;
-    cli_text chat_template = {0};
+    sk_buffer chat_template = {0};
     char *fetched = NULL;
     int status = s->template_path ? cli_read_text(s->template_path, &chat_template) : 0;
     if (!status && s->hub_name) status = cli_fetch(session, s->hub_name, false, &fetched);
@@ -54,7 +54,7 @@ int cli_open_model(cli_session *session)
         status = cli_result(session,
                             sankan_model_open(&session->model, path, &options, &session->error));
     sankan_free(fetched);
-    free(chat_template.data);
+    sk_buffer_free(&chat_template);
     return status;
 }
 

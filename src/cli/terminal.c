@@ -1,9 +1,9 @@
 /* Logs, progress bars, and text that must not take over the terminal. */
 #include <stdarg.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "cli.h"
 
 enum { BAR_CELLS = 20, MAX_LABEL = 40 };
@@ -67,13 +67,6 @@ cli_size_text cli_size(uint64_t bytes)
     return size;
 }
 
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 static size_t screen_columns(void)
 {
     struct winsize size;
@@ -94,7 +87,7 @@ static void describe_progress(char *text, size_t size, uint64_t done, uint64_t t
 
 void cli_bar_draw(cli_bar *bar, const char *label, uint64_t done, uint64_t total, cli_unit unit)
 {
-    double time = now();
+    double time = sk_now();
     if (bar->started == 0 || done < bar->first_done) {
         bar->started = time;
         bar->first_done = done;

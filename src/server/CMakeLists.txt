@@ -7,7 +7,11 @@ add_custom_command(OUTPUT page_files.c
   DEPENDS embed_page.cmake ${page_files}
   VERBATIM)
 
-# Outside the library, and without its include folders: the server may see only sankan.h.
+# Of the library, the server and the commands may see only sankan.h and the plumbing in base/.
+set(visible ${CMAKE_CURRENT_BINARY_DIR}/visible)
+file(MAKE_DIRECTORY ${visible})
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/base ${visible}/base SYMBOLIC)
+
 add_library(sankan_server STATIC
   anthropic.c
   chat_completions.c
@@ -32,6 +36,6 @@ add_library(sankan_server STATIC
   store.c
   text.c
 )
-target_include_directories(sankan_server PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(sankan_server PRIVATE . PUBLIC ${PROJECT_SOURCE_DIR}/include ${visible})
 target_link_libraries(sankan_server INTERFACE $<LINK_ONLY:sankan_core>)
-sankan_link_packages(sankan_server json-c libcrypto libmicrohttpd libutf8proc md4c md4c-html)
+sankan_link_packages(sankan_server json-c libcrypto libmicrohttpd md4c md4c-html)

@@ -235,7 +235,7 @@ static void write_result(sv_reply *r, json_object *block)
 /* The results in a user's message become messages of their own, ahead of its text. */
 static void read_message(sv_reply *r, const char *role, json_object *content)
 {
-    if (!sv_length(content)) {
+    if (!sk_json_length(content)) {
         sv_json(&r->messages, "{'role':%s,'content':%p}", role, (void *)content);
         return;
     }
@@ -260,7 +260,7 @@ static sv_reply *read_request(sv_exchange *x)
     if (!r) return NULL;
     read_tools(r);
     json_object *system = sv_member(x->body, "system"), *messages = sv_member(x->body, "messages");
-    if (!sv_length(messages)) sv_refuse_member(x, "messages", "a list of at least one message");
+    if (!sk_json_length(messages)) sv_refuse_member(x, "messages", "a list of at least one message");
     sv_json(&r->messages, "[");
     if (system) read_message(r, "system", system);
     SV_EACH (message, messages)

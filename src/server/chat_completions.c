@@ -126,7 +126,7 @@ static void read_tools(sv_reply *r)
         sv_json(&r->tools, "%p", (void *)tool);
     }
     sv_json(&r->tools, "]");
-    if (sv_length(sv_member(x->body, "functions")))
+    if (sk_json_length(sv_member(x->body, "functions")))
         sv_refuse_member(x, "functions", "sent as tools");
 
     json_object *choice = sv_member(x->body, "tool_choice");

@@ -6,7 +6,7 @@ enum { MAX_PROMPTS = 64 };
 /* A prompt is a string or a list of tokens, so a list of anything else is several. */
 static bool is_batch(json_object *prompt)
 {
-    return sv_length(prompt) &&
+    return sk_json_length(prompt) &&
            !json_object_is_type(json_object_array_get_idx(prompt, 0), json_type_int);
 }
 
@@ -20,11 +20,11 @@ static void prepare_choice(sv_reply *r)
     if (json_object_is_type(prompt, json_type_string)) {
         request->text = json_object_get_string(prompt);
         request->text_size = (size_t)json_object_get_string_len(prompt);
-    } else if (sv_length(prompt)) {
+    } else if (sk_json_length(prompt)) {
         sv_clear(&r->prompt_tokens);
         sv_get_tokens(r->x, prompt, "prompt", &r->prompt_tokens);
         request->tokens = (const void *)sv_data(&r->prompt_tokens);
-        request->n_tokens = sv_length(prompt);
+        request->n_tokens = sk_json_length(prompt);
     } else {
         sv_refuse_member(r->x, "prompt", "a string or a list of token ids");
     }
@@ -36,7 +36,7 @@ static sv_reply *read_request(sv_exchange *x, const sv_protocol *protocol)
     if (!r) return NULL;
     sv_read_completion_options(r);
     json_object *prompt = sv_member(x->body, "prompt");
-    if (is_batch(prompt)) r->n_prompts = sv_length(prompt);
+    if (is_batch(prompt)) r->n_prompts = sk_json_length(prompt);
     if (r->n_prompts > MAX_PROMPTS) sv_refuse_member(x, "prompt", "at most 64 prompts");
     return r;
 }

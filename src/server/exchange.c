@@ -64,7 +64,7 @@ bool sv_check(sv_exchange *x, sankan_status status, const sankan_error *error)
 
 bool sv_failed(sv_exchange *x)
 {
-    if (x->out_of_memory && !x->error.status) {
+    if ((x->out_of_memory || x->out.bytes.failed) && !x->error.status) {
         x->error.status = 503;
         snprintf(x->error.message, sizeof x->error.message, "the server is out of memory");
     }
@@ -142,11 +142,6 @@ bool sv_is(json_object *value, const char *word)
 bool sv_has_type(json_object *object, const char *type)
 {
     return sv_is(sv_member(object, "type"), type);
-}
-
-size_t sv_length(json_object *list)
-{
-    return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
 }
 
 json_object *sv_get(sv_exchange *x, json_object *object, const char *key, json_type type)

@@ -123,10 +123,9 @@ void sv_get_tokens(sv_exchange *x, json_object *list, const char *key, sv_text *
 json_object *sv_member(json_object *object, const char *key);
 bool sv_is(json_object *value, const char *word);
 bool sv_has_type(json_object *object, const char *type);
-size_t sv_length(json_object *list); /* 0 for what is no list */
 
 #define SV_EACH(item, list)                                                                        \
-    for (size_t item##_at = 0, item##_go = 1; item##_at < sv_length(list);                         \
+    for (size_t item##_at = 0, item##_go = 1; item##_at < sk_json_length(list);                         \
          item##_at++, item##_go = 1)                                                               \
         for (json_object * (item) = json_object_array_get_idx(list, item##_at); item##_go;         \
              item##_go = 0)

@@ -23,7 +23,7 @@ static void check_host(sv_exchange *x, const char *host)
     snprintf(name, sizeof name, "%.*s", (int)size, host);
     unsigned char address[4];
     bool loopback = inet_pton(AF_INET, name, address) == 1 && address[0] == 127;
-    if (loopback || is_among((sv_words){LOCAL, SV_COUNT(LOCAL)}, name) ||
+    if (loopback || is_among((sv_words){LOCAL, SK_COUNT(LOCAL)}, name) ||
         is_among(x->server->options.hosts, name))
         return;
     sv_refuse(x, 403, "the Host %s is not this machine; if it should be, use --allow-host %s", name,

@@ -1,6 +1,5 @@
-/* From libmicrohttpd's callbacks to one call of a handler, within the limits of docs/server.md. */
+/* From libmicrohttpd's callbacks to one call of a handler, within the limits of docs/limits.md. */
 #include <microhttpd.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
@@ -61,7 +60,7 @@ static bool take_upload(sv_exchange *x, const char *data, size_t size)
 
 static void parse_body(sv_exchange *x)
 {
-    const char *data = sv_data(&x->upload), *end = data + sv_size(&x->upload), *fault;
+    const char *data = sv_data(&x->upload), *end = data + sv_size(&x->upload);
     if (strcmp(x->route->method, "POST") != 0 || (data == end && x->route->flags & SV_NO_BODY))
         return;
     if (strncmp(data, "\xef\xbb\xbf", 3) == 0) data += 3;
@@ -71,11 +70,10 @@ static void parse_body(sv_exchange *x)
         return;
     }
     if (!sv_hold(x, n_values * SV_VALUE_SIZE)) return;
-    x->body = sv_parse(data, (size_t)(end - data), &fault);
-    if (fault == SV_NO_MEMORY) x->out_of_memory = true;
+    sankan_error error;
+    sv_check(x, sk_json_parse(&x->body, data, (size_t)(end - data), "the body", &error), &error);
     if (!json_object_is_type(x->body, json_type_object))
-        sv_refuse(x, 400, "the body is not a JSON object in UTF-8, at most %d deep: %s",
-                  SV_MAX_JSON_DEPTH, fault ? fault : "it is a list");
+        sv_refuse(x, 400, "the body must be a JSON object");
 }
 
 static ssize_t read_stream(void *context, uint64_t position, char *block, size_t room)
@@ -118,7 +116,7 @@ static void add_headers(const sv_exchange *x, struct MHD_Response *response, uns
         {"Access-Control-Allow-Headers",
          permit ? sv_header(x, "Access-Control-Request-Headers") : NULL},
     };
-    for (size_t i = 0; i < SV_COUNT(headers); i++)
+    for (size_t i = 0; i < SK_COUNT(headers); i++)
         if (headers[i][1]) MHD_add_response_header(response, headers[i][0], headers[i][1]);
 }
 
@@ -244,7 +242,7 @@ sv_server *sv_start(const sv_listener *listener, const sv_options *options, sank
         if (server->daemon) return server;
     }
     free(server);
-    snprintf(err->message, sizeof err->message,
+    sk_error_set(err,
              "cannot start the HTTP server: memory, threads or descriptors have run out");
     return NULL;
 }

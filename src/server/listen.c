@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "server.h"
 
 typedef union {
@@ -52,7 +53,7 @@ bool sv_listen(sv_listener *listener, const char *host, size_t port, sankan_erro
     struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int fault = getaddrinfo(host, service, &hints, &found);
     if (fault) {
-        snprintf(err->message, sizeof err->message, "cannot listen on %s: %s; check --host", host,
+        sk_error_set(err, "cannot listen on %s: %s; check --host", host,
                  gai_strerror(fault));
         return false;
     }
@@ -62,7 +63,7 @@ bool sv_listen(sv_listener *listener, const char *host, size_t port, sankan_erro
     fault = open_socket(listener, chosen);
     freeaddrinfo(found);
     if (fault)
-        snprintf(err->message, sizeof err->message,
+        sk_error_set(err,
                  "cannot listen on %s port %zu: %s; use another %s", host, port, strerror(fault),
                  fault == EADDRNOTAVAIL ? "--host" : "--port");
     return !fault;

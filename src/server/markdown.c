@@ -23,7 +23,7 @@ static void append_html(const MD_CHAR *html, MD_SIZE size, void *text)
 {
     static const char *const SPELLINGS[][2] = {{"<p>", ""},   {"</p>\n", ""}, {"&amp;", "&"},
                                                {"&lt;", "<"}, {"&gt;", ">"},  {"&quot;", "\""}};
-    for (size_t i = 0; i < SV_COUNT(SPELLINGS); i++) {
+    for (size_t i = 0; i < SK_COUNT(SPELLINGS); i++) {
         if (strlen(SPELLINGS[i][0]) != size || memcmp(SPELLINGS[i][0], html, size) != 0) continue;
         sv_append_string(text, SPELLINGS[i][1]);
         return;
@@ -176,7 +176,7 @@ void sv_markdown(sv_exchange *x)
 {
     enum { MAX_TEXTS = 1024 };
     json_object *texts = sv_get(x, x->body, "texts", json_type_array);
-    bool sound = texts && sv_length(texts) <= MAX_TEXTS;
+    bool sound = texts && sk_json_length(texts) <= MAX_TEXTS;
     size_t size = 0;
     SV_EACH (text, texts) {
         sound &= json_object_is_type(text, json_type_string);

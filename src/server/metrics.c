@@ -1,6 +1,4 @@
 /* Prometheus text. The names that llama-server has too are its own, so its dashboards work. */
-#include <stdio.h>
-
 #include "exchange.h"
 
 static double rate(uint64_t count, double seconds)
@@ -47,13 +45,11 @@ void sv_metrics(sv_exchange *x)
          (double)server->n_answered[4]},
         {"sankan_requests_failed_total", "Requests that got a 5xx.", (double)server->n_answered[5]},
     };
-    for (size_t i = 0; i < SV_COUNT(metrics); i++) {
-        char lines[320];
+    for (size_t i = 0; i < SK_COUNT(metrics); i++) {
         const char *name = metrics[i].name;
-        snprintf(lines, sizeof lines, "# HELP %s %s\n# TYPE %s %s\n%s %.15g\n", name,
+        sk_buffer_printf(&x->out.bytes, "# HELP %s %s\n# TYPE %s %s\n%s %.15g\n", name,
                  metrics[i].help, name, strstr(name, "_total") ? "counter" : "gauge", name,
                  metrics[i].value);
-        sv_append_string(&x->out, lines);
     }
     x->content_type = "text/plain; version=0.0.4";
 }

@@ -1,8 +1,8 @@
 /* llama-server's own endpoints, other than those that generate. */
 #include <math.h>
 #include <stdlib.h>
-#include <utf8proc.h>
 
+#include "base/utf8.h"
 #include "reply.h"
 
 enum { MAX_FILE_NAME = 200, MAX_TOKENIZED = 4 << 20 };
@@ -163,7 +163,7 @@ static void write_piece(sv_exchange *x, int32_t token)
     size_t size;
     const char *bytes = sankan_token_bytes(x->server->options.model, token, &size);
     sv_json(&x->out, "{'id':%d,'piece':", token);
-    if (utf8proc_decompose((const uint8_t *)bytes, (ssize_t)size, NULL, 0, 0) >= 0)
+    if (sk_utf8_n_valid(bytes, size) == size)
         sv_json(&x->out, "%.*s", (int)size, bytes);
     else
         sv_write_bytes(&x->out, bytes, size);

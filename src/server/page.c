@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/file.h"
 #include "exchange.h"
 
 #define SYSTEM_SCRIPTS "/usr/share/javascript/"
@@ -23,7 +24,7 @@ static const char *type_of(const char *name)
         {".woff2", "font/woff2"},
     };
     const char *ending = strrchr(name, '.');
-    for (size_t i = 0; ending && i < SV_COUNT(TYPES); i++)
+    for (size_t i = 0; ending && i < SK_COUNT(TYPES); i++)
         if (strcmp(ending, TYPES[i][0]) == 0) return TYPES[i][1];
     return NULL;
 }
@@ -41,7 +42,7 @@ static bool is_library_file(const char *name)
     static const char *const NAMES[] = {"highlight.js/highlight.min.js", "katex/katex.min.js",
                                         "katex/katex.min.css"};
     static const char FONTS[] = "katex/fonts/";
-    for (size_t i = 0; i < SV_COUNT(NAMES); i++)
+    for (size_t i = 0; i < SK_COUNT(NAMES); i++)
         if (strcmp(name, NAMES[i]) == 0) return true;
     if (strncmp(name, FONTS, strlen(FONTS)) != 0) return false;
     return strcmp(name + strlen(FONTS) + strcspn(name + strlen(FONTS), "./"), ".woff2") == 0;
@@ -49,16 +50,11 @@ static bool is_library_file(const char *name)
 
 static bool write_installed(sv_exchange *x, const char *name)
 {
-    char path[256], block[16 << 10];
-    if (!is_library_file(name)) return false;
-    if (snprintf(path, sizeof path, SYSTEM_SCRIPTS "%s", name) >= (int)sizeof path) return false;
-    FILE *file = fopen(path, "rb");
-    if (!file) return false;
-    for (size_t size; (size = fread(block, 1, sizeof block, file));)
-        sv_append(&x->out, block, size);
-    bool whole = !ferror(file);
-    fclose(file);
-    return whole;
+    enum { MAX_SIZE = 16 << 20 };
+    char path[256];
+    return is_library_file(name) &&
+           snprintf(path, sizeof path, SYSTEM_SCRIPTS "%s", name) < (int)sizeof path &&
+           !sk_file_read_text(path, MAX_SIZE, &x->out.bytes, NULL);
 }
 
 void sv_page(sv_exchange *x)

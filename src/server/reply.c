@@ -4,6 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
+
 static const double POLL_SECONDS = 0.05; /* between looks for a client that has left */
 static const double HEARTBEAT_SECONDS = 2;
 /* A stream opens once its request has left the queue, and its cached share is known, or by then. */
@@ -13,13 +15,6 @@ static const double OPENING_SECONDS = 0.25;
     do {                                                                                           \
         if ((r)->streaming && (r)->protocol->hook) (r)->protocol->hook(__VA_ARGS__);               \
     } while (0)
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 int32_t *sv_reply_prompt(sv_reply *r, size_t *n_tokens)
 {
@@ -74,7 +69,7 @@ static void submit_choice(sv_reply *r)
     if (!sv_check(r->x, status, &error)) return;
     sv_list_running(r);
     r->prompt = sankan_stream_get_prompt(r->stream);
-    r->submitted = now();
+    r->submitted = sk_now();
 }
 
 static void clear_choice(sv_reply *r)
@@ -169,7 +164,7 @@ static void set_think_tag(sv_reply *r, bool open)
 
 static void take_token(sv_reply *r, const sankan_event *event)
 {
-    if (!r->n_token_events++) r->first_token = now();
+    if (!r->n_token_events++) r->first_token = sk_now();
     if (event->forced || (event->in_reasoning && !r->inline_reasoning)) return;
     sv_token token = {.chosen = event->chosen, .n_top = event->n_top};
     if (event->n_top) memcpy(token.top, event->top, event->n_top * sizeof *token.top);
@@ -190,8 +185,8 @@ sv_usage sv_reply_usage(const sv_reply *r)
     if (!r->stream) return sum;
     sankan_finish so_far = {.n_tokens = r->n_token_events};
     if (r->progress.kind)
-        so_far.prompt_seconds = (so_far.n_tokens ? r->first_token : now()) - r->started;
-    if (so_far.n_tokens) so_far.reply_seconds = now() - r->first_token;
+        so_far.prompt_seconds = (so_far.n_tokens ? r->first_token : sk_now()) - r->started;
+    if (so_far.n_tokens) so_far.reply_seconds = sk_now() - r->first_token;
     const sankan_finish *choice = r->finish ? r->finish : &so_far;
     if (r->choice % r->n_samples == 0) {
         sum.n_prompt += r->prompt.n_tokens;
@@ -247,10 +242,10 @@ static void take_finish(sv_reply *r, const sankan_finish *finish)
 static void take_event(sv_reply *r, const sankan_event *event)
 {
     if (event->kind == SANKAN_EVENT_PROGRESS) {
-        if (!r->progress.kind) r->started = now();
+        if (!r->progress.kind) r->started = sk_now();
         r->progress = *event;
     }
-    if (!r->announced && (event->kind || now() - r->submitted >= OPENING_SECONDS)) {
+    if (!r->announced && (event->kind || sk_now() - r->submitted >= OPENING_SECONDS)) {
         r->announced = true;
         NOTIFY(r, start_choice, r);
     }
@@ -284,7 +279,7 @@ static void check_waiting(sv_reply *r)
     double limit = x->server->options.pending_seconds;
     if (sv_client_has_left(x)) sv_refuse(x, SV_CLIENT_GONE, "the client left");
     if (x->server->phase == SV_STOPPING) sv_refuse(x, 503, "the server is shutting down");
-    if (limit > 0 && !r->progress.kind && now() - r->submitted > limit)
+    if (limit > 0 && !r->progress.kind && sk_now() - r->submitted > limit)
         sv_refuse(x, 503, "the request waited over %g s for its turn (--pending-timeout-ms)",
                   limit);
 }
@@ -312,7 +307,7 @@ void sv_reply_advance(sv_reply *r)
 {
     /* A stream that is silent for too long counts as idle. */
     double silence = fmin(HEARTBEAT_SECONDS, (double)r->x->server->options.idle_seconds / 2);
-    for (double called = now(); !r->done;) {
+    for (double called = sk_now(); !r->done;) {
         /* What is ready goes out together, and at once. */
         bool has_frames = sv_size(r->out);
         sankan_event event = sankan_stream_next(r->stream, has_frames ? 0 : POLL_SECONDS);
@@ -323,7 +318,7 @@ void sv_reply_advance(sv_reply *r)
         if (sv_failed(r->x)) {
             if (r->streaming) send_error(r);
             release(r);
-        } else if (r->streaming && !sv_size(r->out) && now() - called >= silence) {
+        } else if (r->streaming && !sv_size(r->out) && sk_now() - called >= silence) {
             send_heartbeat(r);
         }
     }
@@ -354,7 +349,7 @@ void sv_reply_free(sv_reply *r)
     release(r);
     sv_text *texts[] = {&r->messages,      &r->tools, &r->tool_name, &r->variables, &r->schema,
                         &r->prompt_tokens, &r->stops, &r->biases,    &r->choices};
-    for (size_t i = 0; i < SV_COUNT(texts); i++) sv_clear(texts[i]);
+    for (size_t i = 0; i < SK_COUNT(texts); i++) sv_clear(texts[i]);
     json_object_put(r->items);
     json_object_put(r->known_tools);
     free(r->parts);

@@ -53,7 +53,7 @@ sv_reply *sv_reply_create(sv_exchange *x, const sv_protocol *protocol)
 
     sankan_request *request = &r->request;
     read_sampling(x, request);
-    for (size_t i = 0; i < SV_COUNT(LIMITS); i++)
+    for (size_t i = 0; i < SK_COUNT(LIMITS); i++)
         sv_get_integer(x, x->body, LIMITS[i], -1, INT32_MAX, &request->max_tokens);
     request->ignore_eos = sv_get_bool(x, x->body, "ignore_eos", request->ignore_eos);
     request->no_cache |= !sv_get_bool(x, x->body, "cache_prompt", true);
@@ -75,7 +75,7 @@ static const char *tier_of(const sv_reply *r, const char *word)
         {"none", "off"},      {"off", "off"},     {"minimal", "low"}, {"low", "low"},
         {"medium", "medium"}, {"xhigh", "xhigh"}, {"max", "xhigh"},   {"high", "medium"},
     };
-    for (size_t i = 0; word && i < SV_COUNT(TIERS); i++)
+    for (size_t i = 0; word && i < SK_COUNT(TIERS); i++)
         if (strcasecmp(word, TIERS[i][0]) == 0) return TIERS[i][1];
     return NULL;
 }
@@ -109,7 +109,7 @@ static void hear_body(sv_reply *r, effort *so_far)
                            sv_get_string(x, sv_member(x->body, "reasoning"), "effort"),
                            sv_get_string(x, sv_member(x->body, "output_config"), "effort")};
     const char *tier = NULL;
-    for (size_t i = 0; i < SV_COUNT(words); i++)
+    for (size_t i = 0; i < SK_COUNT(words); i++)
         if (!tier || sv_is_off(words[i])) tier = tier_of(r, words[i]);
     hear_level(so_far, tier,
                sv_has_type(thinking, "enabled") || sv_has_type(thinking, "adaptive") ||
@@ -134,7 +134,7 @@ static void read_effort(sv_reply *r, json_object *variables, json_object *defaul
     r->request.reasoning_effort = e.tier ? e.tier : "medium";
 
     sv_get_integer(x, sv_member(x->body, "thinking"), "budget_tokens", -1, INT32_MAX, budget);
-    for (size_t i = 0; i < SV_COUNT(BUDGETS); i++)
+    for (size_t i = 0; i < SK_COUNT(BUDGETS); i++)
         sv_get_integer(x, x->body, BUDGETS[i], -1, INT32_MAX, budget);
 }
 
@@ -153,8 +153,9 @@ void sv_use_chat(sv_reply *r)
 {
     const sv_options *options = &r->x->server->options;
     const char *text = options->defaults.template_variables;
-    json_object *defaults = text ? json_tokener_parse(text) : NULL;
-    if (text && !defaults) r->x->out_of_memory = true; /* It parsed when the server started. */
+    json_object *defaults = NULL;
+    /* It parsed when the server started. */
+    if (text && sk_json_parse(&defaults, text, strlen(text), "", NULL)) r->x->out_of_memory = true;
     json_object *given = sv_get(r->x, r->x->body, "chat_template_kwargs", json_type_object);
     read_effort(r, given, defaults);
 
@@ -223,7 +224,7 @@ static void read_biases(sv_reply *r)
         add_bias(r, NULL, NULL);
     }
     SV_EACH (pair, biases) {
-        bool sound = sv_length(pair) == 2;
+        bool sound = sk_json_length(pair) == 2;
         add_bias(r, sound ? json_object_get_string(json_object_array_get_idx(pair, 0)) : NULL,
                  sound ? json_object_array_get_idx(pair, 1) : NULL);
     }

@@ -30,7 +30,7 @@ static void write_item_id(sv_text *out, const char *key, const sv_part *part)
 /* A member with a custom call's one string, whatever the model named it. */
 static void write_custom_input(sv_text *out, const char *key, const sv_part *call)
 {
-    json_object *arguments = sv_parse_text(&call->text);
+    json_object *arguments = sv_parse(&call->text);
     json_object *input = sv_member(arguments, SV_CUSTOM_INPUT);
     if (!input && json_object_is_type(arguments, json_type_object)) {
         struct json_object_iterator first = json_object_iter_begin(arguments);
@@ -75,14 +75,9 @@ static void write_content_part(const sv_reply *r, sv_text *out, const sv_part *p
 
 static void write_encoded(sv_text *out, const sv_text *text)
 {
-    enum { BLOCK = 3 * 256 };
-    unsigned char digits[BLOCK / 3 * 4 + 1];
     sv_json(out, "'encrypted_content':'" SV_REASONING_MARK);
-    for (size_t at = 0, size = sv_size(text); at < size; at += BLOCK) {
-        int n = size - at < BLOCK ? (int)(size - at) : BLOCK;
-        sv_append(out, digits,
-                  (size_t)EVP_EncodeBlock(digits, (const unsigned char *)sv_data(text) + at, n));
-    }
+    unsigned char *digits = sv_extend(out, 4 * sk_div_up(sv_size(text), 3));
+    if (digits) EVP_EncodeBlock(digits, (const unsigned char *)sv_data(text), (int)sv_size(text));
     sv_append_string(out, "\"");
 }
 
@@ -117,7 +112,7 @@ static void write_settings(const sv_reply *r, sv_text *out)
                                               {"top_p", "null"},
                                               {"previous_response_id", "null"},
                                               {"metadata", "{}"}};
-    for (size_t i = 0; i < SV_COUNT(SETTINGS); i++) {
+    for (size_t i = 0; i < SK_COUNT(SETTINGS); i++) {
         json_object *given = sv_member(r->x->body, SETTINGS[i][0]);
         if (given)
             sv_json(out, "%s:%p", SETTINGS[i][0], (void *)given);
@@ -149,8 +144,8 @@ static void write_response(const sv_reply *r, sv_text *out)
     sv_usage u = sv_reply_usage(r);
     if (r->finish)
         sv_json(out,
-                "'usage':{'input_tokens':%zu,'input_tokens_details':{'cached_tokens':%zu,'cache_"
-                "write_tokens':0},"
+                "'usage':{'input_tokens':%zu,'input_tokens_details':{'cached_tokens':%zu,"
+                "'cache_write_tokens':0},"
                 "'output_tokens':%zu,'output_tokens_details':{'reasoning_tokens':%zu},"
                 "'total_tokens':%zu}",
                 u.n_prompt, u.n_cached, u.n_tokens, u.n_reasoning, u.n_prompt + u.n_tokens);

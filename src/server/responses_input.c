@@ -1,6 +1,5 @@
 /* OpenAI's Responses: from items and tools to a chat. */
 #include <openssl/evp.h>
-#include <stdlib.h>
 
 #include "responses.h"
 
@@ -9,7 +8,7 @@ enum { MAX_NAMESPACE = 256 };
 /* Releases `text`. */
 static json_object *to_value(sv_text *text)
 {
-    json_object *value = sv_parse_text(text);
+    json_object *value = sv_parse(text);
     if (!value) *text->failed = true;
     sv_clear(text);
     return value;
@@ -97,13 +96,11 @@ static void read_tools(sv_reply *r)
 
 static void decode_reasoning(sv_text *text, const char *encoded)
 {
-    size_t size = strlen(encoded);
-    unsigned char *bytes = malloc(size + 1);
-    if (!bytes) *text->failed = true;
+    size_t size = strlen(encoded), start = sv_size(text);
+    unsigned char *bytes = sv_extend(text, size);
     int n = bytes ? EVP_DecodeBlock(bytes, (const unsigned char *)encoded, (int)size) : 0;
     while (n > 0 && size && encoded[--size] == '=') n--; /* the padding was decoded as data */
-    if (n > 0) sv_append(text, bytes, (size_t)n);
-    free(bytes);
+    sk_buffer_truncate(&text->bytes, start + (n > 0 ? (size_t)n : 0));
 }
 
 static void read_reasoning(sv_reply *r, sv_text *text, json_object *item)
@@ -111,11 +108,11 @@ static void read_reasoning(sv_reply *r, sv_text *text, json_object *item)
     const char *encoded = sv_get_string(r->x, item, "encrypted_content");
     json_object *parts = sv_member(item, "content");
     size_t mark = strlen(SV_REASONING_MARK);
-    if (!sv_length(parts) && encoded && strncmp(encoded, SV_REASONING_MARK, mark) == 0) {
+    if (!sk_json_length(parts) && encoded && strncmp(encoded, SV_REASONING_MARK, mark) == 0) {
         decode_reasoning(text, encoded + mark);
         return;
     }
-    if (!sv_length(parts)) parts = sv_member(item, "summary");
+    if (!sk_json_length(parts)) parts = sv_member(item, "summary");
     SV_EACH (part, parts) sv_append_value(text, sv_member(part, "text"));
 }
 
@@ -166,8 +163,7 @@ static void read_item(sv_reply *r, sv_turn *turn, json_object *item)
 json_object *sv_find_response(sv_exchange *x, const char *id, unsigned status)
 {
     if (!sv_hold(x, sv_store_size(&x->server->store, id))) return NULL;
-    json_object *stored = sv_store_get(&x->server->store, id);
-    if (!stored && sv_store_size(&x->server->store, id)) x->out_of_memory = true;
+    json_object *stored = sv_store_get(&x->server->store, id, &x->out_of_memory);
     if (!stored) sv_refuse(x, status, "no response with that id is kept; send the whole history");
     return stored;
 }
@@ -191,7 +187,7 @@ static void gather_items(sv_reply *r)
     json_object *lists[] = {sv_member(stored, "items"),
                             sv_member(sv_member(stored, "response"), "output"), input};
     r->items = json_object_new_array();
-    for (size_t i = 0; i < SV_COUNT(lists); i++)
+    for (size_t i = 0; i < SK_COUNT(lists); i++)
         SV_EACH (item, lists[i]) add_item(r, item);
     json_object_put(stored);
 
@@ -201,7 +197,7 @@ static void gather_items(sv_reply *r)
         json_object *item = to_value(&text);
         add_item(r, item);
         json_object_put(item);
-    } else if (!sv_length(r->items) || (input && !json_object_is_type(input, json_type_array))) {
+    } else if (!sk_json_length(r->items) || (input && !json_object_is_type(input, json_type_array))) {
         sv_refuse_member(x, "input", "a string or a list of items");
     }
 }

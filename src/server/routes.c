@@ -48,7 +48,7 @@ void sv_find_route(sv_exchange *x, const char *method, const char *path)
     if (strcmp(method, "HEAD") == 0) method = "GET";
 
     const sv_route *other = NULL;
-    for (const sv_route *route = ROUTES; route < ROUTES + SV_COUNT(ROUTES); route++) {
+    for (const sv_route *route = ROUTES; route < ROUTES + SK_COUNT(ROUTES); route++) {
         if (!(x->name = match(route, path))) continue;
         if (strcmp(method, route->method) == 0) {
             x->route = route;

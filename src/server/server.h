@@ -1,4 +1,4 @@
-/* The HTTP server, as the `serve` command sees it. It uses the library only through sankan.h. */
+/* The HTTP server, as the `serve` command sees it. */
 #pragma once
 
 #include <sankan.h>

@@ -41,11 +41,13 @@ size_t sv_store_size(sv_store *store, const char *id)
     return size;
 }
 
-json_object *sv_store_get(sv_store *store, const char *id)
+json_object *sv_store_get(sv_store *store, const char *id, bool *out_of_memory)
 {
     pthread_mutex_lock(&store->lock);
     const sv_stored *entry = find(store, id);
-    json_object *value = entry ? sv_parse(entry->json, entry->size, NULL) : NULL;
+    json_object *value = NULL;
+    if (entry && sk_json_parse(&value, entry->json, entry->size, "", NULL) == SANKAN_E_MEMORY)
+        *out_of_memory = true;
     pthread_mutex_unlock(&store->lock);
     return value;
 }

@@ -26,8 +26,8 @@ void sv_store_put(sv_store *store, sv_id id, const sv_text *json);
 /* What it counts for among the bodies under way, or 0. */
 size_t sv_store_size(sv_store *store, const char *id);
 
-/* What was put, parsed and for json_object_put, or NULL. */
-json_object *sv_store_get(sv_store *store, const char *id);
+/* What was put, parsed and for json_object_put; or NULL if there is none, or it is too deep. */
+json_object *sv_store_get(sv_store *store, const char *id, bool *out_of_memory);
 
 /* False if there was none. */
 bool sv_store_remove(sv_store *store, const char *id);

@@ -1,32 +1,35 @@
 #include "text.h"
 
-#include <errno.h>
 #include <math.h>
-#include <printbuf.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
-#include <utf8proc.h>
 
-const char SV_NO_MEMORY[] = "out of memory";
+#include "base/utf8.h"
 
 const char *sv_data(const sv_text *text)
 {
-    return text->bytes ? text->bytes->buf : "";
+    return text->bytes.data ? text->bytes.data : "";
 }
 
 size_t sv_size(const sv_text *text)
 {
-    return text->bytes ? (size_t)text->bytes->bpos : 0;
+    return text->bytes.size;
+}
+
+void *sv_extend(sv_text *text, size_t size)
+{
+    /* Sizes go on as ints. */
+    void *end = size <= INT32_MAX - sv_size(text) ? sk_buffer_extend(&text->bytes, size) : NULL;
+    if (!end) *text->failed = true;
+    return end;
 }
 
 void sv_append(sv_text *text, const void *bytes, size_t size)
 {
-    if (!size) return;
-    if (!text->bytes) text->bytes = printbuf_new();
-    if (!text->bytes || size > INT32_MAX || printbuf_memappend(text->bytes, bytes, (int)size) < 0)
-        *text->failed = true;
+    void *end = size ? sv_extend(text, size) : NULL;
+    if (end) memcpy(end, bytes, size);
 }
 
 void sv_append_string(sv_text *text, const char *string)
@@ -42,46 +45,25 @@ void sv_append_value(sv_text *text, json_object *string)
 
 void sv_clear(sv_text *text)
 {
-    printbuf_free(text->bytes);
-    text->bytes = NULL;
+    sk_buffer_free(&text->bytes);
 }
 
 /* A token can be part of a character, and a message can be cut inside one. */
 static void append_valid(sv_text *text, const char *bytes, size_t size)
 {
-    size_t start = 0;
-    for (size_t at = 0; at < size;) {
-        int32_t character;
-        const uint8_t *next = (const uint8_t *)bytes + at;
-        ssize_t length = *next < 0x80 ? 1 : utf8proc_iterate(next, size - at, &character);
-        if (length > 0) {
-            at += (size_t)length;
-            continue;
-        }
-        sv_append(text, bytes + start, at - start);
-        sv_append_string(text, "\xef\xbf\xbd");
-        start = ++at;
+    for (size_t at = 0; at < size; at++) {
+        size_t n_valid = sk_utf8_n_valid(bytes + at, size - at);
+        sv_append(text, bytes + at, n_valid);
+        at += n_valid;
+        if (at < size) sv_append_string(text, "\xef\xbf\xbd");
     }
-    sv_append(text, bytes + start, size - start);
-}
-
-/* json-c leaves out what it cannot make room for. It keeps its room, so a second try shows whether
- * the first really lacked any. */
-const char *sv_spell(json_object *value, int flags, size_t *size)
-{
-    for (int n_tries = 2; n_tries--;) {
-        errno = 0;
-        const char *text = json_object_to_json_string_length(value, flags, size);
-        if (errno != ENOMEM) return text;
-    }
-    return NULL;
 }
 
 static void write_value(sv_text *text, json_object *value)
 {
     size_t size;
     const char *json =
-        sv_spell(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &size);
+        sk_json_spell(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &size);
     if (json)
         append_valid(text, json, size);
     else
@@ -155,39 +137,11 @@ size_t sv_count_values(const sv_text *json)
     return n;
 }
 
-json_object *sv_parse(const char *data, size_t size, const char **fault)
+json_object *sv_parse(const sv_text *text)
 {
-    json_tokener *tokener = json_tokener_new_ex(SV_MAX_JSON_DEPTH);
     json_object *value = NULL;
-    const char *why = SV_NO_MEMORY;
-    if (tokener) {
-        json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
-        errno = 0;
-        value = json_tokener_parse_ex(tokener, data, (int)size);
-        enum json_tokener_error error = json_tokener_get_error(tokener);
-        /* Without memory, json-c 0.16 stops early and reports success. */
-        bool stopped = json_tokener_get_parse_end(tokener) < size;
-        bool nests = json_object_is_type(value, json_type_object) ||
-                     json_object_is_type(value, json_type_array);
-        why = error == json_tokener_continue ? "it ends too soon"
-              : error                        ? json_tokener_error_desc(error)
-              : stopped && errno == ENOMEM   ? SV_NO_MEMORY
-              : stopped                      ? "there is text after it"
-              : !nests                       ? "it is a bare value"
-                                             : NULL;
-        json_tokener_free(tokener);
-    }
-    if (fault) *fault = why;
-    if (!why) return value;
-    json_object_put(value);
-    return NULL;
-}
-
-json_object *sv_parse_text(const sv_text *text)
-{
-    const char *fault;
-    json_object *value = sv_parse(sv_data(text), sv_size(text), &fault);
-    if (fault == SV_NO_MEMORY) *text->failed = true;
+    if (sk_json_parse(&value, sv_data(text), sv_size(text), "", NULL) == SANKAN_E_MEMORY)
+        *text->failed = true;
     return value;
 }
 

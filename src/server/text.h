@@ -1,17 +1,17 @@
 /* Growable text, and JSON written into it from patterns that look like the result. */
 #pragma once
 
-#include <json.h>
-#include <stdbool.h>
+#include "base/buffer.h"
+#include "base/json.h"
+#include "base/numeric.h"
 
-#define SV_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define SV_PRINTF(n) __attribute__((format(printf, n, (n) + 1)))
 
 /* Starts empty, with only `failed` set. The texts of one request share that flag, so a lack of
  * memory is checked for once, before anything is used or sent. */
 typedef struct {
     bool *failed;
-    struct printbuf *bytes;
+    sk_buffer bytes;
 } sv_text;
 
 const char *sv_data(const sv_text *text); /* terminated */
@@ -19,6 +19,8 @@ size_t sv_size(const sv_text *text);
 /* The arguments for "%.*s". */
 #define SV_SPAN(text) (int)sv_size(text), sv_data(text)
 
+/* Adds `size` unwritten bytes and returns them, or NULL. */
+void *sv_extend(sv_text *text, size_t size);
 void sv_append(sv_text *text, const void *bytes, size_t size);
 void sv_append_string(sv_text *text, const char *string);
 /* The bytes of a JSON string, or nothing for any other value. */
@@ -39,7 +41,7 @@ void sv_json(sv_text *text, const char *pattern, ...) SV_PRINTF(2);
 #pragma GCC diagnostic ignored "-Wformat-overflow"
 #endif
 
-enum { SV_MAX_JSON_DEPTH = 64, SV_MAX_JSON_VALUES = 1000000 };
+enum { SV_MAX_JSON_VALUES = 1000000 };
 
 /* A parsed value can take hundreds of times the memory of its spelling, so their number is limited
  * too. Those inside strings count, since the arguments of calls are parsed in their turn. */
@@ -48,16 +50,8 @@ size_t sv_count_values(const sv_text *json);
 /* What each of them adds to the bytes that requests hold between them. */
 enum { SV_VALUE_SIZE = 64 };
 
-/* One strict JSON object or array, for json_object_put. Otherwise NULL, and `*fault`, if asked
- * for, says why. */
-json_object *sv_parse(const char *data, size_t size, const char **fault);
-extern const char SV_NO_MEMORY[]; /* one such fault */
-
-/* The same for a text, which fails if memory is short. */
-json_object *sv_parse_text(const sv_text *text);
-
-/* The value's text, which the value owns, or NULL when memory is short. `size` may be NULL. */
-const char *sv_spell(json_object *value, int flags, size_t *size);
+/* The value, for json_object_put, or NULL if the text is not JSON. It fails if memory is short. */
+json_object *sv_parse(const sv_text *text);
 
 typedef struct {
     char text[48];

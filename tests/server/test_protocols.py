@@ -222,7 +222,10 @@ def test_previous_response_id(server):
 
     assert server.ask(f"{RESPONSES}/{first['id']}") == first
     assert server.send(f"{RESPONSES}/{first['id']}", method="DELETE").json["deleted"]
-    for gone in (first["id"], third["id"]):
+    # Within a body's limit of nesting, and past it inside the stored response.
+    deep = json.loads('{"a":' * 62 + "{}" + "}" * 62)
+    unkept = server.ask(RESPONSES, {"input": "A", "max_output_tokens": 1, "metadata": deep})
+    for gone in (first["id"], third["id"], unkept["id"]):
         assert server.send(f"{RESPONSES}/{gone}").status == 404
         response = server.send(RESPONSES, {"input": "D", "previous_response_id": gone})
         assert (response.status, response.json["error"]["code"]) == (
