@@ -63,7 +63,7 @@ class Serve(Job):
             if tries[-1] != expected:
                 return f"a wrong answer: {str(tries)[:600]}"
             status, text = tries[0]
-            blames_client = status and status < 500 and "cannot read ./slot" not in text
+            blames_client = status and status < 500
             if status not in (200, None) and (blames_client or not re.search(cause, text)):
                 return f"an unclear answer: {status} {text[:200]}"
         for name, data in run.files.items():

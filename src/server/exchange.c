@@ -51,14 +51,27 @@ void sv_refuse_member(sv_exchange *x, const char *key, const char *what)
     sv_refuse(x, 400, "%s must be %s", key, what);
 }
 
+/* Clients try again after a 5xx, and not after a 400. */
+static unsigned http_status_of(sankan_status status)
+{
+    switch (status) {
+    case SANKAN_OK: return 200;
+    case SANKAN_E_ARGUMENT:
+    case SANKAN_E_FORMAT:
+    case SANKAN_E_UNSUPPORTED:
+    case SANKAN_E_FULL: return 400;
+    case SANKAN_E_MEMORY:
+    case SANKAN_E_CANCELLED: return 503;
+    case SANKAN_E_IO:
+    case SANKAN_E_NETWORK:
+    case SANKAN_E_DEVICE: break;
+    }
+    return 500;
+}
+
 bool sv_check(sv_exchange *x, sankan_status status, const sankan_error *error)
 {
-    if (status)
-        sv_refuse(x,
-                  status == SANKAN_E_MEMORY   ? 503
-                  : status == SANKAN_E_DEVICE ? 500
-                                              : 400,
-                  "%s", error->message);
+    if (status) sv_refuse(x, http_status_of(status), "%s", error->message);
     return !status;
 }
 

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "base/utf8.h"
 #include "reply.h"
 
@@ -122,15 +123,15 @@ static void move_conversation(sv_exchange *x, bool save)
     sv_append_string(&path, options->slot_folder);
     sv_append_string(&path, "/");
     sv_append_string(&path, name);
+    /* Any other trouble with the file is the server's. */
+    sk_path_kind kind = sv_failed(x) ? SK_PATH_FILE : sk_path_kind_of(sv_data(&path));
+    if (kind == SK_PATH_FOLDER || (kind == SK_PATH_ABSENT && !save))
+        sv_refuse_member(x, "filename", save ? "other than a folder's" : "that of a saved file");
     sankan_saved saved = {0};
     sankan_error error;
-    if (!sv_failed(x)) {
-        sankan_status status = (save ? sankan_cache_save : sankan_cache_restore)(
-            options->engine, sv_data(&path), &saved, &error);
-        /* A file that is not there to restore is the client's fault; a full disk is not. */
-        if (save && status == SANKAN_E_IO) sv_refuse(x, 500, "%s", error.message);
-        sv_check(x, status, &error);
-    }
+    if (!sv_failed(x))
+        sv_check(x, (save ? sankan_cache_save : sankan_cache_restore)(
+            options->engine, sv_data(&path), &saved, &error), &error);
     sv_clear(&path);
     sv_json(&x->out, "'filename':%s,%s:%zu,%s:%zu", name, save ? "n_saved" : "n_restored",
             saved.n_tokens, save ? "n_written" : "n_read", (size_t)saved.size);

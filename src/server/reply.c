@@ -216,12 +216,10 @@ static void log_reply(const sv_reply *r)
 static void take_finish(sv_reply *r, const sankan_finish *finish)
 {
     if (finish->reason == SANKAN_FINISH_CANCELLED) sv_refuse(r->x, 503, "the engine has stopped");
-    if (finish->status == SANKAN_E_CANCELLED) sv_refuse(r->x, 503, "%s", finish->error.message);
-    if (finish->reason == SANKAN_FINISH_ERROR) {
-        /* By now, a damaged or unsupported thing can only be the model. */
-        bool ours = finish->status != SANKAN_E_ARGUMENT && finish->status != SANKAN_E_MEMORY;
-        sv_check(r->x, ours ? SANKAN_E_DEVICE : finish->status, &finish->error);
-    }
+    /* By now, a damaged or unsupported thing can only be the model. */
+    if (finish->status == SANKAN_E_FORMAT || finish->status == SANKAN_E_UNSUPPORTED)
+        sv_refuse(r->x, 500, "%s", finish->error.message);
+    sv_check(r->x, finish->status, &finish->error);
     if (sv_failed(r->x)) return;
     r->finish = finish;
     set_think_tag(r, false);

@@ -126,8 +126,23 @@ def test_no_request_reads_a_file_or_fetches_a_url(server, serve, tmp_path):
         for action in ("save", "restore"):
             response = saving.send(f"/slots/0?action={action}", {"filename": name})
             assert (response.status, response.json["error"]["param"]) == (400, "filename")
-    assert saving.send("/slots/0?action=restore", {"filename": "absent"}).status == 400
     assert (tmp_path / "secret").read_text() == "secret"
+
+
+def test_a_slots_file_is_blamed_on_whoever_is_at_fault(serve, tmp_path):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "damaged").write_text("not a conversation")
+    (tmp_path / "unreadable").symlink_to("unreadable")
+    server = serve("--slot-save-path", tmp_path)
+    server.ask(CHAT, body_for(CHAT, "1" * 100, limit=1))
+    for action, name, status in (
+        ("restore", "absent", 400),
+        ("restore", "damaged", 400),
+        ("restore", "folder", 400),
+        ("save", "folder", 400),
+        ("restore", "unreadable", 500),
+    ):
+        assert server.send(f"/slots/0?action={action}", {"filename": name}).status == status, name
 
 
 def test_no_prompt_text_is_logged(serve, tmp_path):
