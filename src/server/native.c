@@ -104,8 +104,8 @@ void sv_slots(sv_exchange *x)
     size_t n_running = sankan_engine_get_stats(x->server->options.engine).n_running;
     sv_json(&x->out, "[");
     for (size_t i = 0; i < plan->n_streams; i++)
-        sv_json(&x->out, "{'id':%zu,'n_ctx':%zu,'speculative':false,'is_processing':%i}", i,
-                plan->context, i < n_running);
+        sv_json(&x->out, "{'id':%zu,'n_ctx':%zu,'speculative':%i,'is_processing':%i}", i,
+                plan->context, strcmp(plan->spec, "off") != 0, i < n_running);
     sv_json(&x->out, "]");
 }
 

@@ -30,6 +30,7 @@ def test_llama_server(launch, link, model):
     server = launch(link("llama-server"), "-m", model, *shlex.split(line))
     assert describe(server) == ("tree", 32768, 2)
     assert server.ask("/props")["default_generation_settings"]["params"]["temperature"] == 0.6
+    assert [slot["speculative"] for slot in server.ask("/slots")] == [True, True]
     for notice in (
         "--jinja is not needed",
         "has no MTP head, so it drafts by lookup alone",
@@ -82,6 +83,7 @@ def test_mistakes_get_one_line(sankan, model, server, tmp_path):
     for options, env, status, words in (
         (["--paralel", 2], {}, 2, "did you mean --parallel?"),
         ([], {"LLAMA_ARG_CTX_SIZE": "big"}, 2, "LLAMA_ARG_CTX_SIZE cannot be 'big'"),
+        (["--device", "cpu"], {"LLAMA_ARG_N_GPU_LAYERS": "x"}, 2, "GPU_LAYERS cannot be 'x'"),
         (["--cors", "page.example"], {}, 2, "give an origin"),
         (["--chat-template-kwargs", "[]"], {}, 2, "JSON object"),
         (["--slot-save-path", tmp_path / "absent"], {}, 1, "not a folder"),

@@ -124,6 +124,7 @@ EFFORTS = {
         ({"reasoning_effort": "high"}, "xhigh"),
         (kwargs(reasoning_effort="high"), "xhigh"),
     ],
+    ("--no-thinking", "--reasoning", "on"): [({}, "medium")],
     ("--no-thinking",): [({}, "off"), ({"thinking": {"type": "enabled"}}, "medium")],
     ("--reasoning-budget", 0): [({}, "off"), ({"reasoning_effort": "low"}, "low")],
     ("--chat-template-kwargs", '{"enable_thinking": false}'): [
