@@ -56,7 +56,7 @@ typedef struct {
     sankan_request request;
     const char *prompt, *system_prompt, *thinking;
     const char *schema_path, *grammar_path;
-    bool raw, greedy, no_thinking, fixed_seed;
+    bool raw, greedy, fixed_seed;
     cli_words stops, image_paths;
     cli_biases biases;
     cli_serving serving;

@@ -25,11 +25,11 @@ typedef enum {
     CLI_NUMBERS,    /* cli_numbers, between commas */
     CLI_INTEGER,    /* int32_t */
     CLI_REAL,       /* float */
-    CLI_SEED,       /* cli_settings */
+    CLI_SEED,       /* uint64_t; also sets fixed_seed */
     CLI_BYTE_SIZE,  /* size_t, with a unit */
-    CLI_GPU_LAYERS, /* sankan_engine_options */
+    CLI_GPU_LAYERS, /* size_t; also sets limit_gpu_layers */
     CLI_BIAS,       /* cli_biases: one more each time */
-    CLI_IGNORED,    /* another program's option that has no meaning here; `choices` says why */
+    CLI_IGNORED,    /* another program's option that has no meaning here */
 } cli_value_kind;
 
 typedef struct {

@@ -127,10 +127,10 @@ static bool parse_scalar(const cli_option *option, const char *text, void *field
     return true;
 }
 
-static bool parse_value(const cli_option *option, const char *text, void *field)
+static bool parse_value(const cli_option *option, const char *text, cli_settings *settings)
 {
+    void *field = (char *)settings + option->offset;
     cli_words *words = field;
-    sankan_engine_options *engine = field;
     switch (option->kind) {
     case CLI_SWITCH: return *(bool *)field = true;
     case CLI_PRESET: *(const char **)field = option->choices; break;
@@ -145,11 +145,11 @@ static bool parse_value(const cli_option *option, const char *text, void *field)
     case CLI_INTEGER:
     case CLI_REAL: return parse_scalar(option, text, field);
     case CLI_NUMBERS: return parse_numbers(option, text, field);
-    case CLI_SEED: return parse_seed(text, field);
+    case CLI_SEED: return parse_seed(text, settings);
     case CLI_BYTE_SIZE: return parse_byte_size(text, field);
     case CLI_GPU_LAYERS:
-        engine->limit_gpu_layers = !is_a_choice("auto all -1 ", text);
-        return !engine->limit_gpu_layers || parse_scalar(option, text, &engine->n_gpu_layers);
+        settings->engine.limit_gpu_layers = !is_a_choice("auto all -1 ", text);
+        return !settings->engine.limit_gpu_layers || parse_scalar(option, text, field);
     case CLI_BIAS: return parse_bias(text, field);
     case CLI_IGNORED: break;
     }
@@ -169,10 +169,8 @@ static int refuse_value(const cli_option *option, const char *name, const char *
 static int take_value(const cli_option *option, const char *name, const char *value,
                       cli_settings *settings)
 {
-    if (option->kind == CLI_IGNORED)
-        cli_log("%s %s", name,
-                option->choices ? option->choices : "is not needed, and does nothing");
-    return parse_value(option, value, (char *)settings + option->offset)
+    if (option->kind == CLI_IGNORED) cli_log("%s is not needed, and does nothing", name);
+    return parse_value(option, value, settings)
                ? 0
                : refuse_value(option, name, value);
 }

@@ -118,7 +118,7 @@ sankan_request cli_make_request(const cli_settings *settings)
     request.n_stops = settings->stops.count;
     request.logit_bias = settings->biases.values;
     request.n_logit_bias = settings->biases.count;
-    if (settings->no_thinking || (settings->thinking && !strcasecmp(settings->thinking, "off")))
+    if (settings->thinking && !strcasecmp(settings->thinking, "off"))
         request.reasoning_effort = "off";
     if (settings->greedy) {
         request.sampling.temperature = 0;
