@@ -22,7 +22,8 @@ const FORMULA = either(
     'g');
 
 // The rows are taken along, since one that has only dashes in it looks like another table's rule.
-const TABLE = /^(?=.*\|)([ \t>]*)([^ \t>\n].*)\n(?=.*\|)(?=.*-)([ \t>]*[|:-][ \t|:-]*)$((?:\n.*\|.*)*)/gm;
+const TABLE =
+    /^(?=.*\|)([ \t>]*)([^ \t>\n].*)\n(?=.*\|)(?=.*-)([ \t>]*[|:-][ \t|:-]*)$((?:\n.*\|.*)*)/gm;
 
 // Unicode sets these two characters aside for a program's own use.
 const MARK = /\ufdd0(\d+)\ufdd1/g;

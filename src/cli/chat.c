@@ -50,7 +50,8 @@ static int take_turn(cli_session *session, sankan_request request, json_object *
                     (reply.text.size || reply.reasoning.size);
     if (answered) {
         add_message(messages, "assistant",
-                    json_object_new_string(reply.text.size ? reply.text.data : ""), reply.reasoning.data);
+                    json_object_new_string(reply.text.size ? reply.text.data : ""),
+                    reply.reasoning.data);
     } else {
         json_object_array_del_idx(messages, n_before, 1);
         cli_drop_attachments(&session->attachments, n_images_before);

@@ -170,9 +170,7 @@ static int take_value(const cli_option *option, const char *name, const char *va
                       cli_settings *settings)
 {
     if (option->kind == CLI_IGNORED) cli_log("%s is not needed, and does nothing", name);
-    return parse_value(option, value, settings)
-               ? 0
-               : refuse_value(option, name, value);
+    return parse_value(option, value, settings) ? 0 : refuse_value(option, name, value);
 }
 
 /* Takes the option at *at, and its value. `given` marks the settings that have been, by offset. */

@@ -114,8 +114,7 @@ static int measure(cli_session *session, scorer *s)
     const cli_settings *settings = &session->settings;
     run_header header = {"sankan logits 1", s->n_vocab, s->window, s->stride};
     if (settings->base_path) CLI_TRY(open_base(s, settings->base_path, &header));
-    CLI_TRY(cli_start_evaluator(session, settings->engine,
-                                sk_min(s->window, session->n_tokens)));
+    CLI_TRY(cli_start_evaluator(session, settings->engine, sk_min(s->window, session->n_tokens)));
     if (settings->save_path) {
         CLI_TRY(cli_create_file(session, settings->save_path, &s->saved));
         fwrite(&header, sizeof header, 1, s->saved);

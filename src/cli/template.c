@@ -10,9 +10,8 @@ int cli_template(cli_session *session)
     int status = cli_read_text(path, &source);
     if (!status) status = cli_read_text("-", &session->input);
     if (!status)
-        status =
-            cli_result(session, sankan_render_template(source.data, session->input.data, &text,
-                                                       &size, &session->error));
+        status = cli_result(session, sankan_render_template(source.data, session->input.data, &text,
+                                                            &size, &session->error));
     if (!status) cli_write_untrusted(stdout, text, size);
     sankan_free(text);
     sk_buffer_free(&source);

@@ -260,7 +260,8 @@ static sv_reply *read_request(sv_exchange *x)
     if (!r) return NULL;
     read_tools(r);
     json_object *system = sv_member(x->body, "system"), *messages = sv_member(x->body, "messages");
-    if (!sk_json_length(messages)) sv_refuse_member(x, "messages", "a list of at least one message");
+    if (!sk_json_length(messages))
+        sv_refuse_member(x, "messages", "a list of at least one message");
     sv_json(&r->messages, "[");
     if (system) read_message(r, "system", system);
     SV_EACH (message, messages)

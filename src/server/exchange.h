@@ -125,7 +125,7 @@ bool sv_is(json_object *value, const char *word);
 bool sv_has_type(json_object *object, const char *type);
 
 #define SV_EACH(item, list)                                                                        \
-    for (size_t item##_at = 0, item##_go = 1; item##_at < sk_json_length(list);                         \
+    for (size_t item##_at = 0, item##_go = 1; item##_at < sk_json_length(list);                    \
          item##_at++, item##_go = 1)                                                               \
         for (json_object * (item) = json_object_array_get_idx(list, item##_at); item##_go;         \
              item##_go = 0)

@@ -242,8 +242,7 @@ sv_server *sv_start(const sv_listener *listener, const sv_options *options, sank
         if (server->daemon) return server;
     }
     free(server);
-    sk_error_set(err,
-             "cannot start the HTTP server: memory, threads or descriptors have run out");
+    sk_error_set(err, "cannot start the HTTP server: memory, threads or descriptors have run out");
     return NULL;
 }
 

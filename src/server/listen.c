@@ -53,8 +53,7 @@ bool sv_listen(sv_listener *listener, const char *host, size_t port, sankan_erro
     struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int fault = getaddrinfo(host, service, &hints, &found);
     if (fault) {
-        sk_error_set(err, "cannot listen on %s: %s; check --host", host,
-                 gai_strerror(fault));
+        sk_error_set(err, "cannot listen on %s: %s; check --host", host, gai_strerror(fault));
         return false;
     }
     /* Clients of "localhost" all try 127.0.0.1, but not all try ::1. */
@@ -63,8 +62,7 @@ bool sv_listen(sv_listener *listener, const char *host, size_t port, sankan_erro
     fault = open_socket(listener, chosen);
     freeaddrinfo(found);
     if (fault)
-        sk_error_set(err,
-                 "cannot listen on %s port %zu: %s; use another %s", host, port, strerror(fault),
-                 fault == EADDRNOTAVAIL ? "--host" : "--port");
+        sk_error_set(err, "cannot listen on %s port %zu: %s; use another %s", host, port,
+                     strerror(fault), fault == EADDRNOTAVAIL ? "--host" : "--port");
     return !fault;
 }

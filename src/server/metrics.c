@@ -48,8 +48,8 @@ void sv_metrics(sv_exchange *x)
     for (size_t i = 0; i < SK_COUNT(metrics); i++) {
         const char *name = metrics[i].name;
         sk_buffer_printf(&x->out.bytes, "# HELP %s %s\n# TYPE %s %s\n%s %.15g\n", name,
-                 metrics[i].help, name, strstr(name, "_total") ? "counter" : "gauge", name,
-                 metrics[i].value);
+                         metrics[i].help, name, strstr(name, "_total") ? "counter" : "gauge", name,
+                         metrics[i].value);
     }
     x->content_type = "text/plain; version=0.0.4";
 }

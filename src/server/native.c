@@ -130,8 +130,10 @@ static void move_conversation(sv_exchange *x, bool save)
     sankan_saved saved = {0};
     sankan_error error;
     if (!sv_failed(x))
-        sv_check(x, (save ? sankan_cache_save : sankan_cache_restore)(
-            options->engine, sv_data(&path), &saved, &error), &error);
+        sv_check(x,
+                 (save ? sankan_cache_save : sankan_cache_restore)(options->engine, sv_data(&path),
+                                                                   &saved, &error),
+                 &error);
     sv_clear(&path);
     sv_json(&x->out, "'filename':%s,%s:%zu,%s:%zu", name, save ? "n_saved" : "n_restored",
             saved.n_tokens, save ? "n_written" : "n_read", (size_t)saved.size);

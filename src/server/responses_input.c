@@ -197,7 +197,8 @@ static void gather_items(sv_reply *r)
         json_object *item = to_value(&text);
         add_item(r, item);
         json_object_put(item);
-    } else if (!sk_json_length(r->items) || (input && !json_object_is_type(input, json_type_array))) {
+    } else if (!sk_json_length(r->items) ||
+               (input && !json_object_is_type(input, json_type_array))) {
         sv_refuse_member(x, "input", "a string or a list of items");
     }
 }
