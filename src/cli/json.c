@@ -5,16 +5,12 @@ static bool json_failed;
 
 void cli_append(json_object *array, json_object *value)
 {
-    if (array && value && !json_object_array_add(array, value)) return;
-    json_object_put(value);
-    json_failed = true;
+    sk_json_push(array, value, &json_failed);
 }
 
 void cli_add(json_object *object, const char *key, json_object *value)
 {
-    if (object && value && !json_object_object_add(object, key, value)) return;
-    json_object_put(value);
-    json_failed = true;
+    sk_json_put(object, key, value, &json_failed);
 }
 
 void cli_add_count(json_object *object, const char *key, uint64_t count)
