@@ -53,8 +53,18 @@ static void write_request(sk_buffer *request, const uint8_t *data, size_t size)
     sk_buffer_append(request, data + size - n_body, n_body);
 }
 
+/* libFuzzer's timer would otherwise cut a read short. Its handler comes after our start. */
+static void resume_after_alarms(void)
+{
+    struct sigaction action;
+    REQUIRE(!sigaction(SIGALRM, NULL, &action));
+    action.sa_flags |= SA_RESTART;
+    REQUIRE(!sigaction(SIGALRM, &action, NULL));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    resume_after_alarms();
     sk_buffer request = {0};
     write_request(&request, data, size);
     int connection = socket(address.ss_family, SOCK_STREAM, 0);
