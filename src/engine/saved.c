@@ -1,6 +1,7 @@
 /* Saving, restoring and erasing conversations on request, between the steps of those that run. */
 #include <stdlib.h>
 
+#include "base/memory.h"
 #include "base/pending.h"
 #include "engine/scheduler.h"
 
@@ -21,7 +22,8 @@ typedef struct {
     sankan_engine *engine;
     int32_t *tokens;
     sk_trail trail;
-    char *buffer;
+    char *buffer; /* in huge pages: a state's small ones cost more to touch than to read */
+    size_t buffer_size;
 } transfer;
 
 static sankan_status begin_transfer(transfer *t, sankan_error *err)
@@ -32,7 +34,8 @@ static sankan_status begin_transfer(transfer *t, sankan_error *err)
     if (status) return status;
     SK_TRY(sk_engine_identify(t->engine, &t->trail.identity, err));
     t->tokens = calloc(t->engine->plan.context, sizeof *t->tokens);
-    t->buffer = malloc(sk_archive_buffer_size(sk_model_get_plan(t->engine->model)));
+    t->buffer_size = sk_archive_buffer_size(sk_model_get_plan(t->engine->model));
+    t->buffer = sk_pages_alloc(t->buffer_size);
     return t->tokens && t->buffer ? SANKAN_OK : sk_out_of_memory(err);
 }
 
@@ -48,7 +51,7 @@ static void end_transfer(transfer *t)
 {
     sk_trail_free(&t->trail);
     free(t->tokens);
-    free(t->buffer);
+    sk_pages_free(t->buffer, t->buffer_size);
 }
 
 /* ---- Saving ---- */
