@@ -1,4 +1,6 @@
 #include <stdlib.h>
+
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/random.h"
@@ -97,25 +99,65 @@ void sk_vocabulary_set_token(sk_vocabulary_builder *builder, int64_t id, sk_byte
     vocabulary->kinds[id] = (uint8_t)kind;
 }
 
-/* The slot that holds the token with these bytes, or the empty one where it would go. */
-static uint32_t *find_slot(const sk_vocabulary_builder *builder, const char *bytes, size_t size)
+typedef struct {
+    sk_bytes bytes;
+    size_t hash;
+} token_key;
+
+static token_key key_of(const sk_vocabulary_builder *builder, const char *bytes, size_t size)
 {
-    for (size_t i = XXH3_64bits_withSeed(bytes, size, builder->seed);; i++) {
+    return (token_key){{bytes, (uint32_t)size}, XXH3_64bits_withSeed(bytes, size, builder->seed)};
+}
+
+/* The slot that holds the token with these bytes, or the empty one where it would go. */
+static uint32_t *find_slot(const sk_vocabulary_builder *builder, token_key key)
+{
+    for (size_t i = key.hash;; i++) {
         uint32_t *slot = &builder->slots[i & builder->slot_mask];
         if (!*slot) return slot;
         sk_bytes token = builder->vocabulary->tokens[*slot - 1];
-        if (token.size == size && memcmp(token.data, bytes, size) == 0) return slot;
+        if (token.size == key.bytes.size && memcmp(token.data, key.bytes.data, token.size) == 0)
+            return slot;
     }
 }
 
-static int32_t find_token(const sk_vocabulary_builder *builder, const char *bytes, size_t size)
+static int32_t find_token(const sk_vocabulary_builder *builder, token_key key)
 {
-    return builder->slots ? (int32_t)*find_slot(builder, bytes, size) - 1 : SK_NO_TOKEN;
+    return builder->slots ? (int32_t)*find_slot(builder, key) - 1 : SK_NO_TOKEN;
+}
+
+/* A lookup misses the processor's cache three times in a row. Those of a batch wait together. */
+static void prefetch_tokens(const sk_vocabulary_builder *builder, const token_key *keys, size_t n)
+{
+    const sk_bytes *tokens = builder->vocabulary->tokens;
+    const sk_bytes *likely[3 * SK_MERGE_BATCH];
+    for (size_t i = 0; i < n; i++) {
+        uint32_t slot = builder->slots[keys[i].hash & builder->slot_mask];
+        likely[i] = &tokens[slot - (slot != 0)];
+        __builtin_prefetch(likely[i]);
+    }
+    for (size_t i = 0; i < n; i++) __builtin_prefetch(likely[i]->data);
 }
 
 int32_t sk_vocabulary_find(const sk_vocabulary_builder *builder, const char *text)
 {
-    return find_token(builder, text, strlen(text));
+    return find_token(builder, key_of(builder, text, strlen(text)));
+}
+
+static void index_tokens(sk_vocabulary_builder *builder, size_t first, size_t n)
+{
+    const sk_vocabulary *vocabulary = builder->vocabulary;
+    const sk_bytes *tokens = vocabulary->tokens + first;
+    token_key keys[SK_MERGE_BATCH];
+    for (size_t i = 0; i < n; i++) keys[i] = key_of(builder, tokens[i].data, tokens[i].size);
+    prefetch_tokens(builder, keys, n);
+    for (size_t i = 0; i < n; i++) {
+        if (vocabulary->kinds[first + i] == SK_TOKEN_UNUSED) continue;
+        uint32_t *slot = find_slot(builder, keys[i]);
+        /* Where two tokens have the same bytes, merges mean the normal one. */
+        if (!*slot || vocabulary->kinds[*slot - 1] != SK_TOKEN_NORMAL)
+            *slot = (uint32_t)(first + i + 1);
+    }
 }
 
 void sk_vocabulary_begin_merges(sk_vocabulary_builder *builder, size_t n_merges)
@@ -126,31 +168,50 @@ void sk_vocabulary_begin_merges(sk_vocabulary_builder *builder, size_t n_merges)
     vocabulary->merges = sk_source_alloc(builder->source, n_merges, sizeof *vocabulary->merges);
     builder->slots = sk_source_alloc(builder->source, n_slots, sizeof *builder->slots);
     builder->slot_mask = n_slots - 1;
-    for (size_t id = 0; builder->slots && id < vocabulary->n_tokens; id++) {
-        if (vocabulary->kinds[id] == SK_TOKEN_UNUSED) continue;
-        uint32_t *slot =
-            find_slot(builder, vocabulary->tokens[id].data, vocabulary->tokens[id].size);
-        /* Where two tokens have the same bytes, merges mean the normal one. */
-        if (!*slot || vocabulary->kinds[*slot - 1] != SK_TOKEN_NORMAL) *slot = (uint32_t)id + 1;
+    builder->n_merges = n_merges;
+    for (size_t id = 0; builder->slots && id < vocabulary->n_tokens; id += SK_MERGE_BATCH)
+        index_tokens(builder, id, sk_min(SK_MERGE_BATCH, vocabulary->n_tokens - id));
+}
+
+static void resolve_merges(sk_vocabulary_builder *builder, size_t n)
+{
+    sk_source *source = builder->source;
+    size_t size = 0;
+    for (size_t i = 0; i < n; i++)
+        size += (size_t)builder->waiting[i].left.size + builder->waiting[i].right.size;
+    sk_buffer_truncate(&builder->joined, 0);
+    char *bytes = sk_buffer_extend(&builder->joined, size);
+    sk_out_of_memory_if(source, !bytes);
+    if (source->status) return;
+
+    token_key keys[3 * SK_MERGE_BATCH];
+    for (size_t i = 0; i < n; i++) {
+        size_t left = unspell(builder->waiting[i].left, bytes);
+        size_t right = unspell(builder->waiting[i].right, bytes + left);
+        keys[3 * i] = key_of(builder, bytes, left);
+        keys[3 * i + 1] = key_of(builder, bytes + left, right);
+        keys[3 * i + 2] = key_of(builder, bytes, left + right);
+        bytes += left + right;
+    }
+    prefetch_tokens(builder, keys, 3 * n);
+    sk_vocabulary *vocabulary = builder->vocabulary;
+    for (const token_key *key = keys; key < keys + 3 * n; key += 3) {
+        struct sk_merge merge = {find_token(builder, key[0]), find_token(builder, key[1]),
+                                 find_token(builder, key[2])};
+        if (merge.left == SK_NO_TOKEN || merge.right == SK_NO_TOKEN || merge.merged == SK_NO_TOKEN)
+            sk_refuse(source, "is damaged: merge %zu is not made of its tokens" SK_DOWNLOAD_AGAIN,
+                      vocabulary->n_merges);
+        vocabulary->merges[vocabulary->n_merges++] = merge;
     }
 }
 
 void sk_vocabulary_add_merge(sk_vocabulary_builder *builder, sk_bytes left, sk_bytes right)
 {
-    sk_source *source = builder->source;
-    sk_buffer_truncate(&builder->joined, 0);
-    char *bytes = sk_buffer_extend(&builder->joined, (size_t)left.size + right.size);
-    sk_out_of_memory_if(source, !bytes);
-    if (source->status) return;
-    size_t left_size = unspell(left, bytes), right_size = unspell(right, bytes + left_size);
-    struct sk_merge merge = {find_token(builder, bytes, left_size),
-                             find_token(builder, bytes + left_size, right_size),
-                             find_token(builder, bytes, left_size + right_size)};
-    sk_vocabulary *vocabulary = builder->vocabulary;
-    if (merge.left == SK_NO_TOKEN || merge.right == SK_NO_TOKEN || merge.merged == SK_NO_TOKEN)
-        sk_refuse(source, "is damaged: merge %zu is not made of its tokens" SK_DOWNLOAD_AGAIN,
-                  vocabulary->n_merges);
-    vocabulary->merges[vocabulary->n_merges++] = merge;
+    builder->waiting[builder->n_waiting++] = (sk_spelled_merge){left, right};
+    size_t n_added = builder->vocabulary->n_merges + builder->n_waiting;
+    if (builder->n_waiting < SK_MERGE_BATCH && n_added < builder->n_merges) return;
+    resolve_merges(builder, builder->n_waiting);
+    builder->n_waiting = 0;
 }
 
 void sk_vocabulary_add_merge_line(sk_vocabulary_builder *builder, sk_bytes line)

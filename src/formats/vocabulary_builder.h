@@ -7,6 +7,12 @@
 #define SK_GPT2_PATTERN                                                                            \
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 
+enum { SK_MERGE_BATCH = 32 };
+
+typedef struct {
+    sk_bytes left, right;
+} sk_spelled_merge;
+
 typedef struct {
     sk_source *source;
     sk_vocabulary *vocabulary;
@@ -14,7 +20,9 @@ typedef struct {
     uint32_t *slots; /* an open hash table from a token's bytes to its id + 1 */
     size_t slot_mask;
     uint64_t seed;
-    sk_buffer joined; /* the merge at hand */
+    size_t n_merges, n_waiting;
+    sk_spelled_merge waiting[SK_MERGE_BATCH];
+    sk_buffer joined; /* the bytes of those */
 } sk_vocabulary_builder;
 
 /* Appends the bytes in GPT-2's spelling. */
@@ -27,6 +35,7 @@ sk_vocabulary_builder sk_vocabulary_begin(sk_source *source, size_t text_size);
 void sk_vocabulary_set_token(sk_vocabulary_builder *builder, int64_t id, sk_bytes text,
                              sk_token_kind kind);
 
+/* Exactly `n_merges` must follow, whose texts must last until all have been added. */
 void sk_vocabulary_begin_merges(sk_vocabulary_builder *builder, size_t n_merges);
 void sk_vocabulary_add_merge(sk_vocabulary_builder *builder, sk_bytes left, sk_bytes right);
 
