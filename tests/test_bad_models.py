@@ -322,7 +322,12 @@ def test_broken_safetensors(refusal, tmp_path):
     [
         ({"model": lambda model: model | {"type": "Unigram"}}, "Unigram tokenizer"),
         ({"model": lambda model: model | {"byte_fallback": True}}, "SentencePiece"),
-        ({"model": lambda model: model | {"merges": [["a"]]}}, "merge 0"),
+        ({"model": lambda model: model | {"merges": [["a", "no token"]]}}, "merge 0"),
+        ({"model": lambda model: model | {"merges": [["a"]]}}, "bad entry"),
+        ({"model": lambda model: model | {"vocab": {"a": "0"}}}, "bad entry"),
+        ({"model": lambda model: model | {"vocab": {"a": 0.5}}}, "bad entry"),
+        ({"model": lambda model: model | {"vocab": {}}}, "lacks its tokens"),
+        ({"model": lambda model: model | {"merges": None}}, "lacks its merges"),
         ({"normalizer": {"type": "NFKC"}}, "normaliser NFKC"),
         ({"pre_tokenizer": {"type": "Metaspace"}}, "pre-tokenizer Metaspace"),
         ({"pre_tokenizer": None}, "no ByteLevel"),

@@ -29,6 +29,7 @@ target_sources(sankan_core PRIVATE
   source.c
   tensor.c
   tensor_names.c
+  tokenizer_lists.c
   tower.c
   tower_readers.c
   tree.c

@@ -4,6 +4,7 @@
 
 #include "formats/folder.h"
 #include "formats/huggingface.h"
+#include "formats/tokenizer_lists.h"
 #include "formats/vocabulary_builder.h"
 
 #define NOT_BYTE_LEVEL ", not byte-level BPE" SK_USE_ANOTHER
@@ -112,18 +113,15 @@ static void set_added_token(sk_vocabulary_builder *builder, const sk_settings *t
 
 /* Some added tokens are listed only in tokenizer_config.json, as `late`. Without a builder, this
  * only measures. Returns the size of all the tokens' text. */
-static size_t set_tokens(sk_vocabulary_builder *builder, const json_object *vocab,
+static size_t set_tokens(sk_vocabulary_builder *builder, const sk_buffer *vocab,
                          sk_setting_list added, const sk_settings *late)
 {
     size_t text_size = 0;
-    for (size_t i = 0, n = sk_json_length(vocab); i < n; i += 2) {
-        sk_bytes text = string_bytes(json_object_array_get_idx(vocab, i));
-        json_object *id = json_object_array_get_idx(vocab, i + 1);
-        text_size += text.size;
+    const sk_listed_token *tokens = (const void *)vocab->data;
+    for (size_t i = 0; i < vocab->size / sizeof *tokens; i++) {
+        text_size += tokens[i].text.size;
         if (builder)
-            sk_vocabulary_set_token(
-                builder, json_object_is_type(id, json_type_int) ? json_object_get_int64(id) : -1,
-                text, SK_TOKEN_NORMAL);
+            sk_vocabulary_set_token(builder, tokens[i].id, tokens[i].text, SK_TOKEN_NORMAL);
     }
     json_object_iter member;
     SK_EACH_MEMBER (late->values, member) {
@@ -141,30 +139,30 @@ static size_t set_tokens(sk_vocabulary_builder *builder, const json_object *voca
     return text_size;
 }
 
-/* Older files write a merge as "left right", newer ones as a pair. */
-static void read_merges(sk_vocabulary_builder *builder, const sk_settings *model)
+static void read_merges(sk_vocabulary_builder *builder, const sk_buffer *list)
 {
-    json_object *merges = sk_json_member(model->values, "merges", json_type_array);
-    size_t n = sk_json_length(merges);
-    if (!merges) sk_refuse(model->source, "lacks its merges" SK_DOWNLOAD_AGAIN);
+    const sk_spelled_merge *merges = (const void *)list->data;
+    size_t n = list->size / sizeof *merges;
     sk_vocabulary_begin_merges(builder, n);
-    for (size_t i = 0; i < n && !model->source->status; i++) {
-        json_object *merge = json_object_array_get_idx(merges, i);
-        if (json_object_is_type(merge, json_type_array))
-            sk_vocabulary_add_merge(builder, string_bytes(json_object_array_get_idx(merge, 0)),
-                                    string_bytes(json_object_array_get_idx(merge, 1)));
+    for (size_t i = 0; i < n && !builder->source->status; i++) {
+        if (merges[i].right.data)
+            sk_vocabulary_add_merge(builder, merges[i].left, merges[i].right);
         else
-            sk_vocabulary_add_merge_line(builder, string_bytes(merge));
+            sk_vocabulary_add_merge_line(builder, merges[i].left);
     }
 }
 
-static sk_vocabulary_builder read_tokenizer(const sk_settings *tokenizer, const sk_settings *config)
+static sk_vocabulary_builder read_tokenizer(const sk_settings *tokenizer,
+                                            const sk_tokenizer_lists *lists,
+                                            const sk_settings *config)
 {
     sk_source *source = tokenizer->source;
     sk_settings model = sk_setting_section(tokenizer, "model");
     check_model(&model);
-    const json_object *vocab = sk_json_member(model.values, "vocab", json_type_array);
-    if (!vocab) sk_refuse(source, "lacks its tokens" SK_DOWNLOAD_AGAIN);
+    const sk_buffer *vocab = &lists->tokens;
+    if (!vocab->size) sk_refuse(source, "lacks its tokens" SK_DOWNLOAD_AGAIN);
+    if (!sk_json_member(model.values, "merges", json_type_array))
+        sk_refuse(source, "lacks its merges" SK_DOWNLOAD_AGAIN);
     sk_setting_list added = sk_setting_array(tokenizer, "added_tokens", json_type_object);
     sk_settings late = sk_setting_section(config, "added_tokens_decoder");
 
@@ -174,7 +172,7 @@ static sk_vocabulary_builder read_tokenizer(const sk_settings *tokenizer, const 
                read_pre_tokenizer);
     if (!out.byte_level) sk_refuse(source, "has no ByteLevel pre-tokenizer" SK_USE_ANOTHER);
     set_tokens(&out.builder, vocab, added, &late);
-    read_merges(&out.builder, &model);
+    read_merges(&out.builder, &lists->merges);
     out.builder.vocabulary->whole_pieces = sk_setting_flag(&model, "ignore_merges", false);
     read_stage(&out, sk_setting_section(tokenizer, "post_processor"), "processors",
                read_post_processor);
@@ -226,38 +224,12 @@ static void read_chat_template(const sk_settings *config, const char *folder)
     sk_buffer_free(&file);
 }
 
-/* Rewrites the object "vocab" as an array of each key and its value. Hashing a quarter of a million
- * keys that are never looked up would take most of the time of opening a model. */
-static void flatten_vocab(char *text)
-{
-    const char *last_string = "";
-    size_t depth = 0;
-    bool inside = false;
-    for (char *c = text; *c; c++) {
-        if (*c == '"') {
-            for (last_string = c++; *c != '"'; c += *c == '\\' && c[1] ? 2 : 1)
-                if (!*c) return;
-        } else if (*c == '{' && ++depth == 3 && sk_skip_prefix(&last_string, "\"vocab\"")) {
-            inside = true;
-            *c = '[';
-        } else if (*c == ':' && inside && depth == 3) {
-            *c = ',';
-        } else if (*c == '}' && depth-- == 3 && inside) {
-            *c = ']';
-            return;
-        }
-    }
-}
-
-static json_object *read_tokenizer_file(sk_source *source, const char *folder)
+static json_object *read_tokenizer_file(sk_source *source, const char *folder,
+                                        sk_tokenizer_lists *lists)
 {
     if (!sk_source_has_file(source, folder, SK_TOKENIZER_FILE)) return NULL;
-    sk_buffer text = {0};
-    sk_source_read_text(source, folder, SK_TOKENIZER_FILE, SK_MAX_JSON_SIZE, &text);
-    if (!source->status) flatten_vocab(text.data);
-    json_object *tokenizer = sk_source_parse_json(source, text.data, text.size);
-    sk_buffer_free(&text);
-    return tokenizer;
+    sk_source_read_text(source, folder, SK_TOKENIZER_FILE, SK_MAX_JSON_SIZE, &lists->text);
+    return sk_tokenizer_lists_read(source, lists);
 }
 
 void sk_huggingface_read_text_files(const sk_settings *model, const char *folder)
@@ -267,11 +239,12 @@ void sk_huggingface_read_text_files(const sk_settings *model, const char *folder
     sk_settings generation = {source, generation_file, ""};
     sk_read_sampling(&generation, "temperature");
     json_object *config_file = sk_source_read_json(source, folder, SK_TOKENIZER_CONFIG_FILE);
-    json_object *tokenizer_file = read_tokenizer_file(source, folder);
+    sk_tokenizer_lists lists = {0};
+    json_object *tokenizer_file = read_tokenizer_file(source, folder, &lists);
     if (tokenizer_file) {
         sk_settings config = {source, config_file, ""};
         sk_vocabulary_builder builder =
-            read_tokenizer(&(sk_settings){source, tokenizer_file, ""}, &config);
+            read_tokenizer(&(sk_settings){source, tokenizer_file, ""}, &lists, &config);
         sk_vocabulary *vocabulary = builder.vocabulary;
         source->path = folder;
         if (!vocabulary->add_bos) vocabulary->bos = named_token(&builder, &config, "bos_token");
@@ -281,6 +254,7 @@ void sk_huggingface_read_text_files(const sk_settings *model, const char *folder
         sk_vocabulary_finish(&builder);
         read_chat_template(&config, folder);
     }
+    sk_tokenizer_lists_free(&lists);
     json_object_put(tokenizer_file);
     json_object_put(config_file);
     json_object_put(generation_file);
