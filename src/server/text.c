@@ -1,6 +1,7 @@
 #include "text.h"
 
 #include <math.h>
+#include <printbuf.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -59,8 +60,36 @@ static void append_valid(sv_text *text, const char *bytes, size_t size)
     }
 }
 
+static int spell_verbatim(json_object *string, struct printbuf *out, int level, int flags)
+{
+    (void)level;
+    (void)flags;
+    printbuf_strappend(out, "\"");
+    printbuf_memappend(out, json_object_get_string(string), json_object_get_string_len(string));
+    return printbuf_strappend(out, "\"");
+}
+
+/* json-c escapes a byte at a time, and an image's megabytes of base64 need none of it. */
+static void spare_long_strings(json_object *value)
+{
+    enum { LONG = 4096 };
+    for (size_t i = 0, n = sk_json_length(value); i < n; i++)
+        spare_long_strings(json_object_array_get_idx(value, i));
+    json_object_iter member;
+    if (json_object_is_type(value, json_type_object))
+        json_object_object_foreachC(value, member) spare_long_strings(member.val);
+    int size = json_object_get_string_len(value);
+    if (size < LONG) return;
+    const uint8_t *bytes = (const uint8_t *)json_object_get_string(value);
+    uint8_t escaped = 0;
+    for (int i = 0; i < size; i++)
+        escaped |= (bytes[i] < ' ') | (bytes[i] == '"') | (bytes[i] == '\\');
+    if (!escaped) json_object_set_serializer(value, spell_verbatim, NULL, NULL);
+}
+
 static void write_value(sv_text *text, json_object *value)
 {
+    spare_long_strings(value);
     size_t size;
     const char *json =
         sk_json_spell(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &size);

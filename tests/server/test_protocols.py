@@ -428,3 +428,9 @@ def test_malformed_arguments_leave_the_reply_and_the_next_request_valid(server, 
     else:
         body["messages"] += [{"role": "assistant", "content": reply.raw["content"]}, user("Again")]
     assert seen_by_model(server, path, body).count("<function=read>") == 2
+
+
+def test_long_texts_are_escaped_wherever_they_need_it(server):
+    for special in "", '"', "\\", "\x1f":
+        text = "é" * 2500 + special + "."
+        assert text in prompt_of(server, [user(text)])

@@ -7,10 +7,23 @@
 
 static const char SCHEME[] = "data:", ENCODING[] = ";base64";
 
+/* OpenSSL's decoder of unbroken text is the faster by far, but takes '=' for a digit. Gives how
+ * many digits it has read: none if they are wrapped or wrong. */
+static size_t decode_unbroken(const char *text, size_t size, uint8_t *bytes)
+{
+    const char *padding = memchr(text, '=', size);
+    int n = (int)(padding ? (size_t)(padding - text) : size) / 4 * 4;
+    return EVP_DecodeBlock(bytes, (const uint8_t *)text, n) == n / 4 * 3 ? (size_t)n : 0;
+}
+
 /* Lines may be wrapped, and padding left out. */
 static bool decode(EVP_ENCODE_CTX *decoder, const char *text, size_t size, uint8_t *bytes,
                    size_t *n_bytes)
 {
+    size_t n_read = decode_unbroken(text, size, bytes);
+    text += n_read;
+    size -= n_read;
+    bytes += n_read / 4 * 3;
     int n_main = 0, n_padded = 0, n_last = 0;
     EVP_DecodeInit(decoder);
     if (EVP_DecodeUpdate(decoder, bytes, &n_main, (const uint8_t *)text, (int)size) < 0)
@@ -20,7 +33,7 @@ static bool decode(EVP_ENCODE_CTX *decoder, const char *text, size_t size, uint8
             0 ||
         EVP_DecodeFinal(decoder, bytes + n_main + n_padded, &n_last) < 0)
         return false;
-    *n_bytes = (size_t)n_main + (size_t)n_padded + (size_t)n_last;
+    *n_bytes = n_read / 4 * 3 + (size_t)n_main + (size_t)n_padded + (size_t)n_last;
     return true;
 }
 
