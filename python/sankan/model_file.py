@@ -70,13 +70,13 @@ class ModelFile:
     def token_bytes(self, tokens: Iterable[int]) -> bytes:
         """What the tokens stand for, which may end within a character."""
         file, size = self._file.get(), ffi.new("size_t *")
-        pieces = []
-        for token in to_tokens(tokens):
+        ids, pieces = list(to_tokens(tokens)), {}
+        for token in dict.fromkeys(ids):  # a long text repeats few tokens, and calls are slow
             if not 0 <= token < self.info.n_vocab:
                 raise ArgumentError(f"the model has no token {token}")
             start = lib.sankan_token_bytes(file, token, size)
-            pieces.append(ffi.unpack(start, size[0]))
-        return b"".join(pieces)
+            pieces[token] = ffi.unpack(start, size[0])
+        return b"".join(map(pieces.__getitem__, ids))
 
     def detokenize(self, tokens: Iterable[int]) -> str:
         return self.token_bytes(tokens).decode(errors="replace")
