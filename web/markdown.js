@@ -56,7 +56,7 @@ export class MarkdownView {
         while (this.shown !== this.wanted) {
             this.shown = this.wanted;
             const nParsed = await this.draw(this.shown);
-            if (this.wanted.growing)
+            if (this.wanted.growing && this.shown.text)
                 await sleep(Math.max(LEAST_PAUSE_MS, nParsed / CHARACTERS_PER_MS));
         }
         this.busy = false;

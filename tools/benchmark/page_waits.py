@@ -50,8 +50,8 @@ ATTACH = """async ([base64, name]) => {
 }"""
 
 
-def chat_of(n_turns: int) -> Body:
-    """The answers are pieces of the manual."""
+def archive_of(n_turns: int) -> Body:
+    """An export of one chat, whose id is `n_turns`. The answers are pieces of the manual."""
     text, messages = manual(), []
     for i in range(2 * n_turns):
         answer = text[i * ANSWER_SIZE % (len(text) - ANSWER_SIZE) :][:ANSWER_SIZE]
@@ -65,12 +65,12 @@ def chat_of(n_turns: int) -> Body:
         role, words = ("assistant", answer) if i % 2 else ("user", f"And part {i}?")
         messages.append(message | {"role": role, "text": words})
     leaf = messages[-1]["id"]
-    return {"id": str(n_turns), "title": "Long", "updated": 1, "leaf": leaf, "messages": messages}
+    chat = {"id": str(n_turns), "title": "Long", "updated": 1, "leaf": leaf, "messages": messages}
+    return {"format": "sankan-chats", "version": 1, "chats": [chat], "files": {}}
 
 
 def import_chat(page: "Page", n_turns: int) -> None:
-    archive = {"format": "sankan-chats", "version": 1, "chats": [chat_of(n_turns)], "files": {}}
-    data = json.dumps(archive).encode()
+    data = json.dumps(archive_of(n_turns)).encode()
     page.set_input_files("#import-picker", {"name": "a", "mimeType": "text/plain", "buffer": data})
     page.get_by_text("Imported 1 chat").wait_for()
 

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
+from benchmark.page_waits import archive_of
 from playwright.sync_api import expect
 
 from ..serving import HOLD
@@ -56,6 +57,20 @@ def test_a_version_1_export_is_imported_once(tab):
         expect(tab.notices).to_have_text("Imported 2 chats.")
         tab.page.reload()
     check_version_1(tab)
+
+
+@pytest.mark.full
+def test_a_long_chat_opens_at_its_end_and_stays_there(tab):
+    """Early messages have no true height until they are seen."""
+    tab.pick("Import", file("chats.json", json.dumps(archive_of(30)).encode()))
+    tab.chats.first.click()
+    expect(tab.answers.last.locator(".tools")).to_be_in_viewport()
+    tab.ask("More?", "Yes.")
+    expect(tab.reply).to_be_in_viewport()
+    tab.page.get_by_text("And part 0?").scroll_into_view_if_needed()
+    expect(tab.answers.first.locator("> .markdown > *").first).to_be_in_viewport()
+    tab.button("Scroll to the end").click()
+    expect(tab.reply).to_be_in_viewport()
 
 
 @pytest.mark.full
