@@ -1,5 +1,6 @@
 """Conversations on disk: in a cache folder, and saved by request."""
 
+import fcntl
 import filecmp
 import gzip
 import json
@@ -63,11 +64,16 @@ def test_a_conversation_survives_being_killed(in_turn, hybrid, written, tmp_path
         while not files(tmp_path, "*.state") and time.monotonic() < deadline:
             time.sleep(0.01)
         engine.kill()
-    unfinished = tmp_path / f"{files(tmp_path)[0].name}.draft-Ab3xyz"
+    name = files(tmp_path)[0].name
+    unfinished, anothers = (tmp_path / f"{name}.draft-sankan-Ab3xy{x}" for x in "12")
     unfinished.write_text("cut")
-    (result,) = in_turn(hybrid, [NEXT], cache_dir=str(tmp_path))
+    anothers.write_text("being written")
+    with anothers.open() as writer:
+        fcntl.flock(writer, fcntl.LOCK_EX)
+        (result,) = in_turn(hybrid, [NEXT], cache_dir=str(tmp_path))
     assert (result["n_cached"], result["tokens"]) == (199, written[1])
     assert not unfinished.exists()
+    assert anothers.exists()
 
 
 def test_files_are_private_and_as_documented(written):

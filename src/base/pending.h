@@ -9,10 +9,9 @@ typedef struct {
     char *path;
 } sk_pending;
 
-#define SK_PENDING_INFIX ".draft-"
 /* In the name of every pending file or folder, and of nobody else's file. Its writer holds a lock
  * on it. */
-#define SK_PENDING_MARK SK_PENDING_INFIX "sankan-"
+#define SK_PENDING_MARK ".draft-sankan-"
 
 /* Removes those that killed processes have left beside `destination`. */
 void sk_pending_sweep(const char *destination);

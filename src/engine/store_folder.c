@@ -34,18 +34,16 @@ static uint64_t read_hex(const char **text, size_t n_digits)
     return strtoull(digits, NULL, 16);
 }
 
-/* Returns what follows our own name in `text`, or NULL if it does not start with one. */
-static const char *parse_name(const char *text, sk_file_name *name)
+/* Returns whether `text` is a name of ours. */
+static bool parse_name(const char *text, sk_file_name *name)
 {
-    if (strlen(text) < END_DIGITS + 2 * HALF_KEY_DIGITS) return NULL;
+    if (strlen(text) < END_DIGITS + 2 * HALF_KEY_DIGITS) return false;
     const char *rest = text;
     name->end = read_hex(&rest, END_DIGITS);
     name->key.high = read_hex(&rest, HALF_KEY_DIGITS);
     name->key.low = read_hex(&rest, HALF_KEY_DIGITS);
     name->kind = strncmp(rest, ".p", 2) == 0 ? SK_RECORD_PAGE : SK_RECORD_STATE;
-    spelling ours = spell(*name);
-    size_t size = strlen(ours.text);
-    return strncmp(text, ours.text, size) == 0 ? text + size : NULL;
+    return strcmp(text, spell(*name).text) == 0;
 }
 
 typedef struct {
@@ -56,7 +54,6 @@ typedef struct {
 
 typedef struct {
     const char *folder;
-    bool remove_pending;
     sk_buffer files; /* of listed_file */
     uint64_t total;
 } listing;
@@ -65,14 +62,10 @@ static void list_file(void *context, const char *text)
 {
     listing *list = context;
     sk_file_name name;
-    const char *rest = parse_name(text, &name);
-    if (!rest) return;
-    sk_path path;
-    snprintf(path.text, sizeof path.text, "%s/%s", list->folder, text);
-    if (list->remove_pending && strncmp(rest, SK_PENDING_INFIX, strlen(SK_PENDING_INFIX)) == 0)
-        sk_disk_remove(path.text);
     sk_file file;
-    if (*rest || sk_file_open(&file, path.text, NULL)) return;
+    if (!parse_name(text, &name) ||
+        sk_file_open(&file, sk_folder_path(list->folder, name).text, NULL))
+        return;
     sk_buffer_append(&list->files, &(listed_file){name, file.size, file.modified},
                      sizeof(listed_file));
     list->total += file.size;
@@ -84,12 +77,13 @@ sankan_status sk_folder_open(const char *folder, uint64_t *room, sankan_error *e
     if (!*folder || strlen(folder) >= PATH_MAX - NAME_SIZE)
         return sk_fail(err, SANKAN_E_ARGUMENT, "the cache folder's name is empty or too long");
     SK_TRY(sk_disk_make_private_folder(folder, err));
-    listing list = {folder, .remove_pending = true};
+    listing list = {.folder = folder};
     sk_disk_walk(folder, list_file, &list);
     sk_buffer_free(&list.files);
 
     sk_pending trial;
     sk_path path = sk_folder_path(folder, (sk_file_name){.kind = SK_RECORD_PAGE});
+    sk_pending_sweep(path.text);
     if (sk_pending_open(&trial, path.text, NULL)) return sk_disk_fault(folder, err);
     *room = list.total + sk_min(sk_disk_space(fileno(trial.file)), UINT64_MAX - list.total);
     sk_pending_close(&trial, path.text, SANKAN_E_CANCELLED, NULL);
