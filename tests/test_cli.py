@@ -208,6 +208,13 @@ def test_a_broken_template_stops_only_chats(sankan, model, write):
     sankan(*command, "--raw")
 
 
+def test_an_empty_template_is_not_taken_for_none(sankan, model, write):
+    done = sankan(
+        "run", model, "-p", "a", "-n", 1, "--chat-template-file", write("t", ""), status=1
+    )
+    assert "is empty" in complaint(done)
+
+
 # ---- tokenize and template ----
 
 

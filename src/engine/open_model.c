@@ -30,6 +30,9 @@ sankan_status sankan_pull(const char *name, unsigned flags, sankan_progress *pro
 static sankan_status open_parts(sankan_model *model, const char *path,
                                 const sankan_model_options *options, sankan_error *err)
 {
+    if (options->chat_template && !*options->chat_template)
+        return sk_fail(err, SANKAN_E_ARGUMENT,
+                       "the chat template that was given is empty; give another, or none");
     SK_TRY(sk_checkpoint_open(&model->checkpoint, path, err));
     const sk_vocabulary *vocabulary = &model->checkpoint->vocabulary;
     const char *source =
