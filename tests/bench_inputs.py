@@ -111,8 +111,9 @@ def requests(path, files):
     }
     members |= {"grammar": {"grammar": GRAMMAR}} if path == CHAT else {}
     members |= {name: history(path, [user([image_part(path, f)])]) for name, f in files.items()}
+    usual = {"limit": 1, "enable_thinking": False, "seed": 1}
     return {
-        name: body_for(path, limit=1, enable_thinking=False, seed=1, **given)
+        name: body_for(path, tools=given.pop("tools", ()), **usual) | given
         for name, given in members.items()
     }
 

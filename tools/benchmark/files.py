@@ -108,12 +108,15 @@ def save_and_restore(setup: Setup, name: str, path: Path, n_tokens: int) -> Iter
 
         file = Path(folder, "saved")
         server.post("/completion", {"prompt": [*range(n_tokens)], "n_predict": 1})
-        slot("save")
+        first_save = {"Native": slot("save")}
         label = f"{n_tokens:,} tokens of {name}, {file.stat().st_size / 1e6:.0f} MB"
         ways: dict[str, Way] = {"Native": restore_in_server, "Python": restore_in_python}
         yield race(f"restoring {label}", ways, "reading it", partial(time_read, file))
         ways = {"Native": partial(slot, "save"), "Python": timed(python.save_cache, file)}
         yield race("saving them", ways, "copying it", partial(time_copy, file))
+        yield Spread(
+            "the same, as the first save", first_save, "reading the model", time_read(path)
+        )
 
 
 def checkpoints(setup: Setup) -> Iterator[Spread]:

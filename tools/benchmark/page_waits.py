@@ -112,6 +112,6 @@ def waits_of(page: "Page", server: Server, inputs: Inputs) -> Iterator[Figure]:
 def waits(setup: Setup) -> Iterator[Figure]:
     inputs = Inputs(setup)
     # The bias makes the one token a word, so that there is something to draw.
-    options = *inputs.options, "-n", 1, "--no-thinking", "-l", "9419+99"
+    options = *inputs.options, "-n", 1, "--no-thinking", "-l", "9419+25"
     with serving(setup, inputs.model, *options) as server, browsing() as page:
         yield from waits_of(page, server, inputs)
