@@ -43,7 +43,7 @@ def random_case(random, logits):
         "temperature": one_of(0, 0.01, 0.7, 1, 1, 5),
         "seed": int(random.integers(2**64, dtype=np.uint64)),
         "logit_bias": [
-            {"token": int(token), "bias": one_of(-1, -3, "-inf", -100, 0.5)}
+            {"token": int(token), "bias": one_of(-1, -3, "-inf", -100, 0.5, 100)}
             for token in random.choice(likely, one_of(0, 0, 2, 8), replace=False)
         ],
     }

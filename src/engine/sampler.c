@@ -228,19 +228,33 @@ static size_t bucket_of(float logit, float highest)
     return depth < N_BUCKETS - 1 ? (size_t)(int)depth : N_BUCKETS - 1;
 }
 
-/* Sorts just the best of the pool to its start: enough to reach `goal`, as a count or as a mass.
- * Returns how many that is. */
-static size_t sort_best(sk_candidate *pool, size_t n, float highest, double goal, bool by_mass)
+/* Sorts just the best of the pool to its start: enough to have the mass `goal`. Returns how many
+ * that is. */
+static size_t sort_best_by_mass(sk_candidate *pool, size_t n, float highest, double goal)
 {
     double buckets[N_BUCKETS] = {0};
     for (size_t i = 0; i < n; i++)
-        buckets[bucket_of(pool[i].logit, highest)] += by_mass ? expf(pool[i].logit - highest) : 1;
+        buckets[bucket_of(pool[i].logit, highest)] += expf(pool[i].logit - highest);
     size_t last = 0, kept = 0;
     for (double sum = buckets[0]; sum < goal && last < N_BUCKETS - 1;) sum += buckets[++last];
     for (size_t i = 0; i < n; i++)
         if (bucket_of(pool[i].logit, highest) <= last) pool[kept++] = pool[i];
     qsort(pool, kept, sizeof *pool, compare_ranks);
     return kept;
+}
+
+/* The same for the best `k`, however far below the highest they lie. */
+static void sort_best(sk_candidate *pool, size_t n, size_t k)
+{
+    size_t kept = k;
+    qsort(pool, kept, sizeof *pool, compare_ranks);
+    for (size_t i = k; i < n; i++) {
+        if (ranks_before(pool[i], pool[k - 1])) pool[kept++] = pool[i];
+        if (kept < 2 * k) continue;
+        qsort(pool, kept, sizeof *pool, compare_ranks);
+        kept = k;
+    }
+    if (kept > k) qsort(pool, kept, sizeof *pool, compare_ranks);
 }
 
 int32_t sk_sample_logits(const sk_sampler *sampler, sk_sampler_space *space, const int32_t *history,
@@ -260,13 +274,13 @@ int32_t sk_sample_logits(const sk_sampler *sampler, sk_sampler_space *space, con
     if (highest == -INFINITY) return SK_NO_TOKEN;
 
     size_t k = sk_min(top_k(s), n);
-    if (k) {
-        sort_best(pool, n, highest, (double)k, false);
+    if (k && k < space->n_vocab) {
+        sort_best(pool, n, k);
         return draw_from_top(sampler, n_history, pool, k);
     }
     if (s->top_p < 1) {
         double goal = s->top_p * total_mass(pool, n, highest);
-        n = nucleus(pool, sort_best(pool, n, highest, goal, true), goal);
+        n = nucleus(pool, sort_best_by_mass(pool, n, highest, goal), goal);
     }
     return draw(sampler, n_history, pool, n, highest);
 }
