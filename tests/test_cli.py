@@ -341,7 +341,7 @@ def test_perplexity_equals_a_plain_sliding_window(sankan, model, write, logits_o
 
 
 def test_perplexity_against_a_kept_run(sankan, model, write, logits_of, tmp_path):
-    kept = tmp_path / "kept"
+    kept, cut = tmp_path / "kept", tmp_path / "cut"
     command = ("perplexity", model, "--device", "cpu", "-f", write("text", TEXT))
     sankan(*command, "-ctk", "f32", "--save-logits", kept)
     same = sankan(*command, "-ctk", "f32", "--kl-base", kept).stdout
@@ -353,7 +353,9 @@ def test_perplexity_against_a_kept_run(sankan, model, write, logits_of, tmp_path
     assert float(mean) == pytest.approx((np.exp(base) * (base - ours)).sum(1).mean(), rel=0.01)
 
     for other in (["--window", 16], ["-f", write("other", TEXT.upper())]):
-        assert b"was not kept from" in sankan(*command, "--kl-base", kept, *other, status=1).stderr
+        failed = sankan(*command, "--kl-base", kept, "--save-logits", cut, *other, status=1)
+        assert b"was not kept from" in failed.stderr
+        assert not cut.exists()
 
 
 def test_bench(sankan, model):

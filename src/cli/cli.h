@@ -170,8 +170,8 @@ int cli_check_text(const char *option, const char *value);
 
 /* "-" is standard output. Never overwrites one of the command's inputs. */
 int cli_create_file(const cli_session *session, const char *path, FILE **file);
-/* Fails if any write did. */
-int cli_close_file(const char *path, FILE *file);
+/* Fails if any write did. Then, or if it is not `whole`, a plain file is removed. */
+int cli_close_file(const char *path, FILE *file, bool whole);
 
 /* Flushes a stream, and keeps the cause if it is stdout and that fails. */
 void cli_flush(FILE *file);

@@ -49,6 +49,6 @@ int cli_logits(cli_session *session)
     sankan_evaluation evaluation = {session->tokens, session->n_tokens, .as_reply = s->decode,
                                     .sink = write_row, .context = &out};
     sankan_status status = sankan_evaluate(session->engine, &evaluation, &session->error);
-    CLI_TRY(cli_close_file(s->output, out.file));
+    CLI_TRY(cli_close_file(s->output, out.file, !status));
     return cli_result(session, status);
 }

@@ -28,11 +28,15 @@ int cli_create_file(const cli_session *session, const char *path, FILE **file)
     return *file ? 0 : cli_fail("cannot create %s: %s", path, strerror(errno));
 }
 
-int cli_close_file(const char *path, FILE *file)
+int cli_close_file(const char *path, FILE *file, bool whole)
 {
+    struct stat info;
+    bool is_plain = file != stdout && lstat(path, &info) == 0 && S_ISREG(info.st_mode);
     bool failed = ferror(file);
     if (file == stdout ? fflush(file) : fclose(file)) failed = true;
-    return failed ? cli_fail("cannot write %s: %s", path, strerror(errno)) : 0;
+    int status = failed ? cli_fail("cannot write %s: %s", path, strerror(errno)) : 0;
+    if (is_plain && (failed || !whole)) unlink(path);
+    return status;
 }
 
 void cli_flush(FILE *file)

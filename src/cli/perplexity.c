@@ -120,7 +120,7 @@ static int measure(cli_session *session, scorer *s)
         fwrite(&header, sizeof header, 1, s->saved);
     }
     sankan_status status = score_windows(session, s);
-    if (s->saved) CLI_TRY(cli_close_file(settings->save_path, s->saved));
+    if (s->saved) CLI_TRY(cli_close_file(settings->save_path, s->saved, !status));
     if (s->base_differs) return refuse_base(settings->base_path);
     CLI_TRY(cli_result(session, status));
     report(s);
