@@ -89,7 +89,6 @@ static void submit(client *c)
         .tool_name = text(given, "tool_name"),
         .single_call = integer(given, "single_call", 0),
         .no_cache = integer(given, "no_cache", 0),
-        .token_events = integer(given, "token_events", 0),
         .logprobs = integer(given, "logprobs", 0),
         .n_top_logprobs = (size_t)integer(given, "n_top_logprobs", 0),
     };
@@ -118,7 +117,6 @@ static void record_stats(json_object *result, sankan_stats stats)
     add_number(result, "n_steps", stats.n_steps);
     add_number(result, "n_drafted", stats.n_drafted);
     add_number(result, "n_accepted", stats.n_accepted);
-    add_number(result, "n_draft_rounds", stats.n_draft_rounds);
 }
 
 /* False if the client has a request instead. */
@@ -160,7 +158,6 @@ static void record_finish(json_object *result, const sankan_finish *finish)
     add_number(result, "n_drafted", finish->n_drafted);
     add_number(result, "n_accepted", finish->n_accepted);
     add_number(result, "budget_exhausted", finish->budget_exhausted);
-    json_object_object_add(result, "queue_seconds", json_object_new_double(finish->queue_seconds));
 }
 
 /* Whether it is in the reasoning, then a token and its log-probability: the chosen, and the top. */

@@ -1,4 +1,3 @@
 add_library(fault_injector MODULE calls.c injector.c)
-target_compile_definitions(fault_injector PRIVATE _GNU_SOURCE)
 set_target_properties(fault_injector PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
