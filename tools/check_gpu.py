@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs every check and benchmark of a GPU back end on this machine's GPU.
 
-It needs a build with tests, numpy, pytest and pytest-xdist, and 7 GB of temporary space. With
+It needs a build with tests, the tests' Python packages, and 7 GB of temporary space. With
 nvcc it also measures the bandwidth of an NVIDIA card.
 Exit status: 0 when every check passes, else 1. Speeds are reported, never judged.
 """
@@ -18,6 +18,14 @@ from statistics import median
 
 ROOT = Path(__file__).resolve().parent.parent
 STATE_BYTES = 0.302e9  # the 27B's recurrent state, read and written for every token
+# Under tests/, besides the back end's own file. Each skips the other back end's cases.
+TESTS = [
+    "test_gpus.py",
+    "test_draft_head.py::test_on_a_gpu",
+    "test_drafting.py::test_on_a_gpu",
+    "test_saved.py::test_a_gpus_prefixes_come_back_from_the_host_and_from_disk",
+    "server/test_on_vulkan.py",
+]
 BENCHMARKS = [
     "-p 64,512,2048 -n 64 --rows 1,4,8,16",
     "-p 512 -n 32 -d 32768",
@@ -36,7 +44,7 @@ def run_checks(build: Path, model: Path, device: str) -> bool:
     jobs = str(min(os.cpu_count() or 1, 8))
     pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-n", jobs]
     commands: list[list[str | Path]] = [
-        [*pytest, ROOT / "tests/test_gpus.py", ROOT / f"tests/test_{device}.py"],
+        [*pytest, *(ROOT / "tests" / name for name in (*TESTS, f"test_{device}.py"))],
         [build / "sankan", "check", "-m", model, "--device", device],
     ]
     statuses = [subprocess.call(command, env=os.environ | settings) for command in commands]
