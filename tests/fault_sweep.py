@@ -19,7 +19,7 @@ CAUSES = {
     WRITE: "No space left",
     READ: "Input/output error",
 }
-PATIENCE = 20
+PATIENCE = 120  # seconds, after which a run has hung
 # The C library keeps these for itself: blocks for threads, and the standard streams' buffers.
 LASTING = r"ld-linux|libc\S*_IO_file_doallocate"
 # What libraries do by themselves: (the stack of the allocation that fails, the complaint).

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import tokenizers
+from benchmark.programs import peak_memory_of
 from conftest import BUILD
 from container_fixtures import CASES, CONFORMANCE, one_line, without
 from container_models import SMALL, bfloat16, floats, hollow_27b, read_gguf, small, synthetic
@@ -321,10 +322,10 @@ def test_the_written_formats_do_not_drift(name, convert, contents, small_content
 
 
 @pytest.mark.full
-def test_the_27b_pack_has_the_published_tensors(convert, tmp_path):
+def test_the_27b_pack_has_the_published_tensors(tmp_path):
     source = artifact(hollow_27b(), "pq2").write(tmp_path / "in.ninfer")
-    weights = convert(source, "pack") / "model.safetensors"
-    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss < 1 << 20
+    assert peak_memory_of(BUILD / "sankan", "convert", source, tmp_path / "pack") < 1 << 30
+    weights = tmp_path / "pack/model.safetensors"
     with weights.open("rb") as file:
         header_size = int.from_bytes(file.read(8), "little")
         header = json.loads(file.read(header_size))

@@ -96,8 +96,8 @@ def test_ctrl_c(script, use):
     printed = script(f"""
         import numpy
         model = load()
-        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
+            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
             {use}
         except KeyboardInterrupt as error:
             kept = error
@@ -114,6 +114,7 @@ def test_a_reply_read_after_ctrl_c_lacks_nothing(script):
         n_whole = 0
         for seed in range(5):
             stream = model.complete("a", stream=True, grammar="root ::= [a-z]+", **ENDLESS)
+            next(event for event in stream if event.kind == "text")
             try:
                 threading.Timer(0.02, os.kill, [os.getpid(), signal.SIGINT]).start()
                 stream.reply()

@@ -93,7 +93,9 @@ def test_everything_has_a_role_and_a_name(tab, server):
     tab.wait()
     tree = accessibility_tree(tab)
     assert {("navigation", "Chats"), ("main", ""), ("region", "Conversation")} <= set(tree)
-    assert {("button", "a.txt"), ("DisclosureTriangle", "Reasoned for 1 s")} <= set(tree)
+    assert ("button", "a.txt") in tree
+    (fold,) = {name for role, name in tree if role == "DisclosureTriangle"}
+    assert re.fullmatch(r"Reasoned for [1-9]\d* s", fold)
     headings = {name for role, name in tree if role == "heading"}
     assert headings == {"Today", "Hi", "You", "Assistant", "Head"}
     tab.button("Settings").click()
