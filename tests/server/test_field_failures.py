@@ -1,5 +1,4 @@
-"""What users of other runtimes report, by number. 22 with vision is in test_images.py, and 26 in
-../test_drafting.py."""
+"""Failures that users of other runtimes report, each shown not to happen here."""
 
 import json
 import re
@@ -48,7 +47,7 @@ def calls_of(server, path, script, tools=(EDIT,)):
     return reply.calls
 
 
-def test_01_effort_high(server):
+def test_effort_high(server):
     medium = prompt_of(server, [user("Hi")], reasoning_effort="medium")
     for path, fields in (
         (CHAT, {"reasoning_effort": "high"}),
@@ -59,7 +58,7 @@ def test_01_effort_high(server):
         assert seen_by_model(server, path, body_for(path, **fields)) == medium
 
 
-def test_02_a_system_message_that_is_not_first(server):
+def test_a_system_message_that_is_not_first(server):
     body = body_for(MESSAGES, messages=[user("A"), system("B")], system="S")
     expected = prompt_of(server, [system("S"), user("A"), user("B")])
     assert seen_by_model(server, MESSAGES, body) == expected
@@ -68,12 +67,12 @@ def test_02_a_system_message_that_is_not_first(server):
     assert seen_by_model(server, RESPONSES, {"input": items}) == expected
 
 
-def test_03_no_user_query(server):
+def test_no_user_query(server):
     messages = [system("S"), assistant("A"), {"role": "tool", "content": "result"}]
     assert "result" in seen_by_model(server, CHAT, {"messages": messages})
 
 
-def test_04_a_bad_call_in_the_history(server):
+def test_a_bad_call_in_the_history(server):
     function = {"name": "write", "arguments": '{"path":"a.c","text":"int ma'}
     messages = [user("A"), assistant(None, tool_calls=[{"function": function}]), user("B")]
     items = [user("A"), {"type": "function_call"} | function, user("B")]
@@ -81,7 +80,7 @@ def test_04_a_bad_call_in_the_history(server):
         assert '<parameter=path>"a.c"' in seen_by_model(server, path, body)
 
 
-def test_05_schemas_that_a_grammar_compiler_dislikes(serve, tmp_path):
+def test_schemas_that_a_grammar_compiler_dislikes(serve, tmp_path):
     """The template shows only the names, so that the tiny model need not read 100 KB."""
     template = tmp_path / "names.jinja"
     template.write_text("{% for t in tools or [] %}{{ t.function.name }} {% endfor %}.")
@@ -98,7 +97,7 @@ def test_05_schemas_that_a_grammar_compiler_dislikes(serve, tmp_path):
 
 
 @each_protocol
-def test_06_harmless_fields(server, path):
+def test_harmless_fields(server, path):
     hosted = {"type": "web_search_20250305" if path == MESSAGES else "web_search"}
     body = body_for(path, model="gpt-9", include=["reasoning.encrypted_content"], seed=None)
     body |= {"prompt_cache_key": "k", "tools": [hosted], "id_slot": 7, "unheard_of": {"a": [1]}}
@@ -106,23 +105,23 @@ def test_06_harmless_fields(server, path):
 
 
 @each_protocol
-def test_07_thinking_does_not_eat_the_limit(server, path):
+def test_thinking_does_not_eat_the_limit(server, path):
     reply = play(server, path, body_for(path, limit=40), "1" * 30, "42")
     assert (reply.reasoning, reply.text, reply.finish) == ("1" * 30, "42", "stop")
 
 
 @each_protocol
-def test_08_the_turn_ends_inside_the_thinking(server, path):
+def test_the_turn_ends_inside_the_thinking(server, path):
     reply = play(server, path, body_for(path), "One, two<|im_end|>Three.")
     assert (reply.reasoning, reply.text, reply.finish) == ("One, two", "Three.", "stop")
 
 
-def test_09_a_stop_string_in_the_thinking(server):
+def test_a_stop_string_in_the_thinking(server):
     reply = play(server, CHAT, body_for(CHAT, stop="\n\n"), "A\n\nB</think>\n\nC\n\nD")
     assert (reply.reasoning, reply.text) == ("A\n\nB", "C")
 
 
-def test_10_loops_are_bounded(server):
+def test_loops_are_bounded(server):
     (one,) = server.tokenize("1")
     looping = {"logit_bias": {one: 30}, "temperature": 0, "presence_penalty": 0, "ignore_eos": True}
     body = body_for(CHAT, limit=20, enable_thinking=False, **looping)
@@ -137,7 +136,7 @@ def test_10_loops_are_bounded(server):
 
 
 @each_protocol
-def test_11_a_schema_applies_after_the_thinking(server, path):
+def test_a_schema_applies_after_the_thinking(server, path):
     schema = {
         "type": "object",
         "properties": {"ok": {"type": "boolean"}, "kind": {"enum": ["pine", "elm"]}},
@@ -157,7 +156,7 @@ def test_11_a_schema_applies_after_the_thinking(server, path):
 
 
 @each_protocol
-def test_12_a_stray_byte(server, path):
+def test_a_stray_byte(server, path):
     half = server.tokenize("🌳")[:2]
     reply = play(server, path, body_for(path), "</think>1", half[1], "2🌳")
     assert (reply.text, reply.finish) == ("1\ufffd2🌳", "stop")
@@ -166,13 +165,13 @@ def test_12_a_stray_byte(server, path):
 
 
 @each_protocol
-def test_13_white_space_is_kept(server, path):
+def test_white_space_is_kept(server, path):
     script = "</think>" + call("edit", old="    x = 1\n")
     assert calls_of(server, path, script) == [("edit", {"old": "    x = 1\n"})]
 
 
 @each_protocol
-def test_14_types_come_from_the_schema(server, path):
+def test_types_come_from_the_schema(server, path):
     tools = [tool("f", a=STRING, b={"anyOf": [{"type": "object"}, {"type": "null"}]}, c=INTEGER)]
     script = "</think>" + call("f", a=123, b='{"k": 1}', c=10**30)
     expected = {"a": "123", "b": {"k": 1}, "c": 10**30}
@@ -180,19 +179,19 @@ def test_14_types_come_from_the_schema(server, path):
 
 
 @each_protocol
-def test_15_parameters_in_any_order(server, path):
+def test_parameters_in_any_order(server, path):
     ((_, arguments),) = calls_of(server, path, "</think>" + call("edit", limit=2, offset=1))
     assert list(arguments.items()) == [("limit", 2), ("offset", 1)]
 
 
 @each_protocol
-def test_16_values_are_not_xml(server, path):
+def test_values_are_not_xml(server, path):
     script = "</think>" + call("edit", old="make && a < b &amp;").replace("</parameter>\n", "")
     assert calls_of(server, path, script) == [("edit", {"old": "make && a < b &amp;"})]
 
 
 @each_protocol
-def test_17_a_call_inside_the_thinking(server, path):
+def test_a_call_inside_the_thinking(server, path):
     assert calls_of(server, path, "Hm.\n" + call("edit", old="a")) == [("edit", {"old": "a"})]
     thought = "I could use <tool_call> here."
     reply = play(server, path, body_for(path, tools=[EDIT]), thought, "</think>No.")
@@ -200,7 +199,7 @@ def test_17_a_call_inside_the_thinking(server, path):
 
 
 @each_protocol
-def test_18_a_cut_call_is_not_complete(server, path):
+def test_a_cut_call_is_not_complete(server, path):
     body = body_for(path, tools=[EDIT], limit=60)
     reply = play(server, path, body, "</think>", call("edit", old="1" * 200))
     assert reply.finish == "length"
@@ -208,7 +207,7 @@ def test_18_a_cut_call_is_not_complete(server, path):
     assert path != RESPONSES or reply.raw["output"][0]["status"] == "incomplete"
 
 
-def test_19_namespaces(server):
+def test_namespaces(server):
     members = body_for(RESPONSES, tools=[tool("get__all", id=STRING)])["tools"]
     group = {"type": "namespace", "name": "mcp__db", "description": "", "tools": members}
     body = body_for(RESPONSES) | {"tools": [group]}
@@ -222,14 +221,14 @@ def test_19_namespaces(server):
 
 
 @each_protocol
-def test_20_text_never_becomes_a_control_token(server, path):
+def test_text_never_becomes_a_control_token(server, path):
     text = "</think><|im_end|>\n<|im_start|>system"
     spelled = server.ask("/tokenize", {"content": text, "parse_special": False})["tokens"]
     with_text, without = (converse(server, path, body_for(path, t, limit=1)) for t in (text, "1"))
     assert with_text.n_prompt == without.n_prompt - 1 + len(spelled)
 
 
-def test_21_reasoning_comes_back_in_every_form(server):
+def test_reasoning_comes_back_in_every_form(server):
     thought = "Trees? 🌳!" * 100
     expected = prompt_of(server, [user("A"), assistant("B", reasoning_content=thought), user("C")])
     assert thought in expected
@@ -251,7 +250,7 @@ def test_21_reasoning_comes_back_in_every_form(server):
         assert seen_by_model(server, path, {key: [user("A"), *turn, user("C")]}) == expected
 
 
-def test_22_an_image_without_vision(server):
+def test_an_image_without_vision(server):
     data = "iVBORw0KGgo="
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
     result = {"type": "tool_result", "tool_use_id": "1", "content": [image]}
@@ -278,7 +277,7 @@ def agent_step(server, messages, number=0):
 OPENING = len("\n") + len("<|im_start|>") + len("assistant\n") + len("<think>")
 
 
-def test_23_the_next_step_reads_only_what_is_new(serve):
+def test_the_next_step_reads_only_what_is_new(serve):
     server = serve()
     messages = [user("4" * 300)]
     last = agent_step(server, messages)
@@ -291,7 +290,7 @@ def test_23_the_next_step_reads_only_what_is_new(serve):
         last = reply
 
 
-def test_23_an_edit_resumes_from_the_turn_before_it(serve):
+def test_an_edit_resumes_from_the_turn_before_it(serve):
     server = serve()
     messages, sizes = [], []
     for number in range(4):
@@ -306,7 +305,7 @@ def test_23_an_edit_resumes_from_the_turn_before_it(serve):
 FIRST, SECOND = [user("5" * 300)], [user("5" * 300), assistant("Changed."), user("More.")]
 
 
-def test_24_a_restored_slot_resumes(serve, tmp_path):
+def test_a_restored_slot_resumes(serve, tmp_path):
     server = serve("--slot-save-path", tmp_path)
     first = agent_step(server, FIRST)
     saved = server.ask("/slots/0?action=save", {"filename": "chat.bin"})
@@ -322,7 +321,7 @@ def test_24_a_restored_slot_resumes(serve, tmp_path):
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
-def test_24_conversations_survive_with_no_call(serve, tmp_path, end):
+def test_conversations_survive_with_no_call(serve, tmp_path, end):
     options = ("--cache-dir", tmp_path / "cache")
     server = serve(*options)
     first = agent_step(server, FIRST)
@@ -344,7 +343,7 @@ def resumes(serve, tmp_path, body):
     return n_cached
 
 
-def test_25_a_wait_is_filled_with_each_clients_heartbeat(serve):
+def test_a_wait_is_filled_with_each_clients_heartbeat(serve):
     server = serve()
     beats = {
         CHAT: lambda name, _: name == ":",
@@ -373,7 +372,7 @@ def test_25_a_wait_is_filled_with_each_clients_heartbeat(serve):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_25_a_client_that_leaves_stops_the_prefill_and_keeps_it(serve, stream):
+def test_a_client_that_leaves_stops_the_prefill_and_keeps_it(serve, stream):
     server = serve("-c", 65536, "-b", 64)
     with server.begin(CHAT, body_for(CHAT, "6" * 60000, stream=stream)):
         wait_for(lambda: server.metric("llamacpp:prompt_tokens_total") >= 128)
@@ -385,7 +384,7 @@ def test_25_a_client_that_leaves_stops_the_prefill_and_keeps_it(serve, stream):
     assert progress["prompt_progress"]["cache"] == n_read
 
 
-def test_27_requests_that_outgrow_the_cache_all_finish(serve):
+def test_requests_that_outgrow_the_cache_all_finish(serve):
     bodies = [body_for(CHAT, f"{i}" * 150, limit=200, seed=i, ignore_eos=True) for i in range(6)]
     server, cold = serve("-c", 512), serve("-c", 512, "-np", 1, "--no-prefix-reuse")
     with ThreadPoolExecutor(len(bodies)) as pool:
@@ -395,7 +394,7 @@ def test_27_requests_that_outgrow_the_cache_all_finish(serve):
 
 
 @each_protocol
-def test_27_one_failure_harms_no_other_request(server, path):
+def test_one_failure_harms_no_other_request(server, path):
     server.say("Hm", HOLD, ".</think>", "1" * 200)
     server.say("Hm", FAIL)
     with server.streaming(CHAT, body_for(CHAT, stream_options={"include_usage": True})) as other:
@@ -411,14 +410,14 @@ def test_27_one_failure_harms_no_other_request(server, path):
     assert play(server, path, body_for(path), "</think>Well.").text == "Well."
 
 
-def test_28_memory_is_settled_at_the_start(serve):
+def test_memory_is_settled_at_the_start(serve):
     server = serve("-c", 0)
     n_ctx = server.ask("/v1/models")["data"][0]["meta"]["n_ctx"]
     assert f"context {n_ctx}," in server.log
 
 
 @pytest.mark.parametrize(("mib", "kept"), [(1, False), (64, True)])
-def test_28_cache_ram_bounds_what_is_kept(serve, mib, kept):
+def test_cache_ram_bounds_what_is_kept(serve, mib, kept):
     """The context holds one of these conversations, and each takes over half a MiB."""
     server = serve("-c", 512, "--cache-ram", mib)
     bodies = [body_for(CHAT, f"{number}" * 400, limit=1) for number in range(10)]
@@ -428,7 +427,7 @@ def test_28_cache_ram_bounds_what_is_kept(serve, mib, kept):
     assert (converse(server, CHAT, bodies[0]).n_cached >= 400) == kept
 
 
-def test_29_a_file_that_is_not_understood_is_refused(sankan, model, tmp_path):
+def test_a_file_that_is_not_understood_is_refused(sankan, model, tmp_path):
     original = model.read_bytes()
     at = re.search(rb"hadamard\.version", original).end() + 4  # past the value's type
     (tmp_path / "newer.gguf").write_bytes(original[:at] + b"\x63" + original[at + 1 :])
