@@ -1,15 +1,11 @@
 """Fixtures for the tests of containers and of converting."""
 
 import json
-from pathlib import Path
 
-import cases
 import pytest
 from compare_logits import compare
+from conformance_cases import CASES, CONFORMANCE
 from container_models import small
-
-CONFORMANCE = Path(__file__).with_name("conformance")
-CASES = {case.name: case for case in cases.load(CONFORMANCE)}
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,8 @@
 """The GPUs under test. SANKAN_GPU names a kind, "cuda" or "vulkan", of which this machine has a
 real one. Otherwise CUDA runs on the CPU stand-in for its driver, and Vulkan on lavapipe."""
 
-import json
 import os
 import platform
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,7 +11,6 @@ import pytest
 from conftest import BUILD, ROOT
 
 REAL = os.environ.get("SANKAN_GPU")
-CASES = [case["name"] for case in json.loads((ROOT / "tests/conformance/cases.json").read_text())]
 SMALL = "--hadamard-block 256 --embd 256 --ffn 2048 --heads 6 --kv-heads 1 --k-heads 1 --v-heads 2"
 LAVAPIPE = os.environ.get(
     "SANKAN_LAVAPIPE", f"/usr/share/vulkan/icd.d/lvp_icd.{platform.machine()}.json"
@@ -80,19 +77,6 @@ def check_harness(driver, kind, which, env):
     name, *pattern = which.split()
     done = driver(f"test_{name}")(*pattern, env=env | {"SANKAN_GPU": kind})
     assert b"[       OK ]" in done.stdout
-
-
-def check_conformance(case, options, env):
-    command = f"{BUILD}/sankan logits -m MODEL --tokens FILE -o OUT {options}"
-    check = [ROOT / "tools/check_conformance.py", ROOT / "tests/conformance", "--only", case]
-    done = subprocess.run(
-        [sys.executable, *check, "--command", command],
-        env=os.environ | env,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def check_same_bits(driver, model, kind, run, env):

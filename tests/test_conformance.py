@@ -1,18 +1,14 @@
 """The conformance kit on every CPU tier of this machine, and logits that no batching changes."""
 
 import platform
-import shlex
 import subprocess
-import sys
 
 import cases
 import pytest
 from check_conformance import cached_model
-from conftest import BUILD, ROOT
+from conformance_cases import CACHE, CASES, CONFORMANCE, check_conformance
+from conftest import BUILD
 
-DIRECTORY = ROOT / "tests/conformance"
-CACHE = BUILD / "conformance-models"
-CASES = {case.name: case for case in cases.load(DIRECTORY)}
 TIERS = ["c", *(["avx2", "avx512"] if platform.machine() == "x86_64" else ["neon"])]
 
 
@@ -39,19 +35,14 @@ def on_each_tier(names):
 
 @on_each_tier(CASES)
 def test_conformance(tier, name):
-    command = [str(BUILD / "sankan"), *"logits -m MODEL --tokens FILE -o OUT -t 1".split()]
-    command += on_cpu(tier) + (["--kv-dtype", "f32"] if tier == "c" else [])
-    options = ["--only", name, "--cache", CACHE, "--command", shlex.join(command)]
-    options += ["--exact"] if tier == "c" else []
-    checker = [sys.executable, ROOT / "tools/check_conformance.py", DIRECTORY]
-    done = subprocess.run(checker + options, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+    options = ["-t", "1", *on_cpu(tier)] + (["--kv-dtype", "f32"] if tier == "c" else [])
+    check_conformance(name, " ".join(options), exact=tier == "c")
 
 
 @on_each_tier(["hybrid-ptq1", "hybrid-f16-identity", "dense-yarn-q2-g64"])
 def test_logits_are_identical_for_any_batch_and_threads(tier, name, sankan, tmp_path):
     length = 20 if tier == "c" and name.startswith("hybrid") else 130  # plain C is slow
-    tokens = (DIRECTORY / CASES[name].tokens).read_text().split()[:length]
+    tokens = (CONFORMANCE / CASES[name].tokens).read_text().split()[:length]
     (tmp_path / "tokens").write_text(" ".join(tokens))
     model = cached_model(CASES[name], CACHE)
     results = set()

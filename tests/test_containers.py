@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from container_fixtures import CASES, one_line, without
+from conformance_cases import CASES
+from container_fixtures import one_line, without
 from container_models import SMALL, Integers, hollow_27b, small, synthetic
 from mlx_packs import pack_settings, pack_tensors, write_pack
 from ninfer_files import DIALECTS, artifact

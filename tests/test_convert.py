@@ -17,8 +17,9 @@ import pytest
 import safetensors.numpy
 import tokenizers
 from benchmark.programs import peak_memory_of
+from conformance_cases import CASES, CONFORMANCE
 from conftest import BUILD
-from container_fixtures import CASES, CONFORMANCE, one_line, without
+from container_fixtures import one_line, without
 from container_models import SMALL, bfloat16, floats, hollow_27b, read_gguf, small, synthetic
 from mlx_packs import head_path, pack_settings, pack_tensors, write_pack
 from ninfer_files import artifact, read_directory

@@ -6,10 +6,10 @@ import subprocess
 
 import numpy as np
 import pytest
+from conformance_cases import check_conformance
 from conftest import ROOT
 from gpus import (
     SMALL,
-    check_conformance,
     check_same_bits,
     environment,
     logits,

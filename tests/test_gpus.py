@@ -6,11 +6,10 @@ import sys
 
 import numpy as np
 import pytest
+from conformance_cases import CASES, check_conformance
 from gpus import (
-    CASES,
     REAL,
     SMALL,
-    check_conformance,
     check_harness,
     check_same_bits,
     environment,

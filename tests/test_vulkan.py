@@ -6,10 +6,10 @@ import signal
 
 import numpy as np
 import pytest
+from conformance_cases import check_conformance
 from gpus import (
     REAL,
     SMALL,
-    check_conformance,
     check_harness,
     check_same_bits,
     environment,
