@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import tokenizer_models
+from chat_tokens import spelled
 from constraint_tools import JSON_CALLS, TAG_CALLS, TURN, json_call, record, tags_call, tool
 from pydantic_models import INSTANCES
 from test_gbnf import JSON
@@ -112,8 +113,7 @@ def workloads():
 def run(model, tokenizer, requests, **options):
     lines = ""
     for request, texts in requests:
-        spelled = [text.replace("«", "<").replace("»", ">") for text in texts]
-        documents = [tokenizer.encode(text).ids for text in spelled]
+        documents = [tokenizer.encode(spelled(text)).ids for text in texts]
         lines += json.dumps(request | options | {"documents": documents, "start": TURN}) + "\n"
     done = subprocess.run([DRIVER, model], input=lines.encode(), capture_output=True, check=True)
     answers = [json.loads(line) for line in done.stdout.splitlines()]

@@ -17,8 +17,16 @@ from conftest import ROOT
 from pictures import drawing, exif, fitted, saved
 from PIL import Image
 from pydantic_models import Owner
-from server.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES, body_for, user
-from server.soak_talks import image_part, schema_fields
+from server.protocols import (
+    CHAT,
+    MESSAGES,
+    PROTOCOLS,
+    RESPONSES,
+    body_for,
+    image_part,
+    schema_fields,
+    user,
+)
 from synth import model, vocabulary
 from synth.packings import PACKINGS
 from synth.shapes import SHAPES

@@ -6,6 +6,10 @@ SPECIALS = "|endoftext| |im_start| |im_end| think /think tool_call /tool_call".s
 SPECIALS += ["tool_response", "/tool_response"]
 
 
+def spelled(text):
+    return text.replace("«", "<").replace("»", ">")
+
+
 def decode(tokens):
     return b"".join(
         bytes([token]) if token < 256 else f"«{SPECIALS[token - 256]}»".encode() for token in tokens

@@ -5,12 +5,12 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
-from engine_models import DENSE, HYBRID
+from engine_models import DENSE, HYBRID, write_model
 from synth.tower import write_tower
 from tiny_towers import SHAPES
 
@@ -79,9 +79,7 @@ def make_model(tmp_path_factory):
         options = [str(option) for option in options]
         path = folder / f"{hashlib.sha256(repr(options).encode()).hexdigest()[:12]}.gguf"
         if not path.exists():
-            subprocess.run(
-                [sys.executable, ROOT / "tools/make_model.py", path, *options], check=True
-            )
+            write_model(path, options)
         return path
 
     return make
@@ -108,6 +106,19 @@ def run_rounds(driver):
 @pytest.fixture(scope="session")
 def hybrid(make_model):
     return make_model(*HYBRID)
+
+
+@pytest.fixture
+def logits_of(sankan, hybrid, tmp_path):
+    """logits_of(tokens, *options) gives `hybrid`'s logits on the CPU, a row for each token."""
+
+    def run(tokens, *options):
+        (tmp_path / "ids").write_text(" ".join(map(str, tokens)))
+        files = "--tokens", tmp_path / "ids", "-o", "-"
+        done = sankan("logits", "-m", hybrid, *files, "--device=cpu", *options)
+        return np.frombuffer(done.stdout, "<f4").reshape(len(tokens), 512)
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,11 @@
 """Small chat models, and requests to them, for the tests of the engine and the commands."""
 
 import random
+import subprocess
+import sys
 from pathlib import Path
+
+from cases import MAKE_MODEL
 
 TEMPLATE = Path(__file__).with_name("chat_template.jinja")
 _CHAT = ("--ascii", "--chat-template", TEMPLATE, "--embd", 256, "--ffn", 256, "--heads", 2)
@@ -11,6 +15,10 @@ HYBRID = (*_CHAT, "--kv-heads", 1, "--k-heads", 1, "--v-heads", 2, "--hadamard-b
 DENSE = (*_CHAT, "--kv-heads", 1, "--shape", "tiny-dense", "--layers", 2)
 
 QUESTION = [{"role": "user", "content": "why"}]
+
+
+def write_model(path, options):
+    subprocess.run([sys.executable, MAKE_MODEL, path, *map(str, options)], check=True)
 
 
 def noise(seed, n):

@@ -3,8 +3,6 @@
 A job fills its folder with what its program expects there, and returns its seeds."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pictures
@@ -15,7 +13,7 @@ import test_schema
 from chat_tokens import encode
 from constraint_tools import json_call, tags_call, tool
 from container_models import small
-from engine_models import DENSE, HYBRID, QUESTION, TEMPLATE
+from engine_models import DENSE, HYBRID, QUESTION, TEMPLATE, write_model
 from jinja_generator import VARIABLES, random_template
 from mlx_packs import write_pack
 from ninfer_files import artifact
@@ -32,11 +30,6 @@ JOBS = {}  # name: (program, function)
 
 def job(program):
     return lambda function: JOBS.setdefault(function.__name__, (program, function))[1]
-
-
-def make_model(path, options):
-    command = [sys.executable, TESTS.parent / "tools/make_model.py", path, *map(str, options)]
-    subprocess.run(command, check=True)
 
 
 def damage(folder, file, head_size=None):
@@ -67,7 +60,7 @@ def gguf(folder):
 
 @job("model")
 def mmproj(folder):
-    make_model(folder / "model.gguf", HYBRID)
+    write_model(folder / "model.gguf", HYBRID)
     (folder / "model").symlink_to("model.gguf")
     write_tower(folder / "model-mmproj.gguf", SHAPES["tiny"], "Q8_0")
     return [damage(folder, folder / "model-mmproj.gguf", gguf_head)]
@@ -145,7 +138,7 @@ def jinja(folder):
 
 @job("constraint")
 def schema(folder):
-    make_model(folder / "model", DENSE)
+    write_model(folder / "model", DENSE)
     schemas = [Owner.model_json_schema(), *(case[0] for case in test_schema.CASES.values())]
     tools = [json.dumps([tool("f", each)]) for each in schemas[:4]]
     return [f"s{json.dumps(each)}" for each in schemas] + [k + t for k in "tj" for t in tools]
@@ -153,7 +146,7 @@ def schema(folder):
 
 @job("constraint")
 def grammar(folder):
-    make_model(folder / "model", DENSE)
+    write_model(folder / "model", DENSE)
     return [
         f"g{test_gbnf.JSON}",
         r'groot ::= (a | "é" .){2,5} [^\u0041-\U0001F333]?' + "\na ::= root",
@@ -175,7 +168,7 @@ def reply(folder):
 
 @job("saved")
 def saved(folder):
-    make_model(folder / "model", HYBRID)
+    write_model(folder / "model", HYBRID)
     return []
 
 
@@ -198,7 +191,7 @@ def image(folder):
 
 @job("request")
 def request(folder):
-    make_model(folder / "model", DENSE)
+    write_model(folder / "model", DENSE)
     lines = [
         line
         for path in sorted(TESTS.glob("server/client-requests/*.jsonl"))

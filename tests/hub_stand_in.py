@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import os
 import re
 import threading
+from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
@@ -148,3 +150,18 @@ class Hub:
             self.storage_faults.pop(0)(handler, data)
         else:
             handler.reply_file(data)
+
+
+@contextmanager
+def only_hub(monkeypatch, home):
+    """A hub that the environment names, with none of the user's own settings beside it."""
+    for name in list(os.environ):
+        if name.startswith(("HF_", "HUGGINGFACE_", "MODEL", "LLAMA_")) or "proxy" in name.lower():
+            monkeypatch.delenv(name)
+    hub = Hub()
+    monkeypatch.setenv("HF_ENDPOINT", hub.url)
+    monkeypatch.setenv("HF_HOME", str(home))
+    try:
+        yield hub
+    finally:
+        hub.stop()

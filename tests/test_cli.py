@@ -7,6 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
+from compare_logits import log_softmax
 from engine_models import DENSE, HYBRID, TEMPLATE
 
 COMMANDS = "run pull inspect check bench perplexity logits tokenize template".split()
@@ -20,8 +21,8 @@ SAVED_AS = {
 
 
 @pytest.fixture(scope="module")
-def model(make_model):
-    return make_model(*HYBRID)
+def model(hybrid):
+    return hybrid
 
 
 @pytest.fixture
@@ -29,16 +30,6 @@ def write(tmp_path):
     def run(name, content):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return tmp_path / name
-
-    return run
-
-
-@pytest.fixture
-def logits_of(sankan, model, write):
-    def run(tokens, *options):
-        path = write("ids", " ".join(map(str, tokens)))
-        done = sankan("logits", "-m", model, "--tokens", path, "-o", "-", "--device=cpu", *options)
-        return np.frombuffer(done.stdout, "<f4").reshape(len(tokens), 512)
 
     return run
 
@@ -53,11 +44,6 @@ def complaint(done):
     assert line.startswith("sankan: ")
     assert not done.stdout
     return line
-
-
-def log_softmax(logits):
-    logits = logits.astype(np.float64)
-    return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
 
 
 # ---- Usage ----

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from chat_tokens import spelled
 from constraint_tools import json_call, record, tags_call, tool, validator
 from engine_models import HYBRID, TEMPLATE
 from pydantic_models import Owner
@@ -23,8 +24,8 @@ QUOTE = ord('"') - ord("!")  # the token
 
 
 @pytest.fixture(scope="module")
-def model(make_model):
-    return make_model(*HYBRID)
+def model(hybrid):
+    return hybrid
 
 
 @pytest.fixture(scope="module", params=["tags", "json"])
@@ -46,10 +47,6 @@ def seeded(n, **request):
 
 def calls_of(result):
     return [value for kind, value in result["events"] if kind == "call"]
-
-
-def spelled(text):
-    return text.replace("«", "<").replace("»", ">")
 
 
 @pytest.mark.parametrize("reasoning", [{"reasoning_effort": "off"}, {"reasoning_budget": 8}])
@@ -74,17 +71,13 @@ def test_pydantic_reads_the_answers(run_rounds, model):
 @pytest.mark.parametrize(
     "settings", [{"temperature": 0}, {"top_k": 20, "top_p": 0.8}, {"top_p": 0.9}]
 )
-def test_a_reply_is_the_plain_sampler_on_masked_logits(
-    sankan, run_rounds, model, tmp_path, settings
-):
+def test_a_reply_is_the_plain_sampler_on_masked_logits(logits_of, run_rounds, model, settings):
     """Digits are single tokens, so the mask is known."""
     settings, prompt = PLAIN | {"seed": 7} | settings, [5, 6, 7]
     request = {"tokens": prompt, "grammar": "root ::= [0-9]{40}"} | settings
     ((result,),) = run_rounds(model, [[request]])
     tokens = prompt + result["tokens"][:-1]
-    (tmp_path / "ids").write_text(" ".join(map(str, tokens)))
-    done = sankan("logits", "-m", model, "--device", "cpu", "--tokens", tmp_path / "ids", "-o", "-")
-    logits = np.frombuffer(done.stdout, "<f4").reshape(len(tokens), -1).copy()
+    logits = logits_of(tokens).copy()
     logits[:, : ord("0") - ord("!")] = logits[:, ord(":") - ord("!") :] = -np.inf
     assert tokens[3:] == [pick(logits[n - 1], tokens[:n], settings) for n in range(3, 43)]
 

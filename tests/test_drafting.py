@@ -1,6 +1,5 @@
 """Drafting in the engine: the same replies as without it, in fewer steps."""
 
-import base64
 import gzip
 import json
 import random
@@ -15,7 +14,7 @@ from constraint_tools import record, tool
 from draft_heads import as_safetensors, random_head, self_drafting_model
 from engine_models import DENSE, noise, raw, words
 from gpus import REAL, environment, needs, slow
-from pictures import png
+from pictures import part, png
 from seeing_models import seeing_folder
 from tiny_folders import VOCAB
 
@@ -181,8 +180,7 @@ def test_replies_that_fill_the_cache_between_them(run_rounds, cold, erring):
 def test_with_images(in_turn, tmp_path):
     folder = seeing_folder()
     folder.tensors |= as_safetensors(random_head())
-    model, url = folder.write(tmp_path / "m", "F32"), base64.b64encode(png(130, 64)).decode()
-    image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{url}"}}
+    model, image = folder.write(tmp_path / "m", "F32"), part(png(130, 64))
     content = [image, {"type": "text", "text": "abc abc"}, image]
     request = {"messages": [{"role": "user", "content": content}], "max_tokens": 20}
     request |= {"logprobs": True, "logit_bias": only(range(64, 67), VOCAB)}

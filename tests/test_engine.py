@@ -20,18 +20,6 @@ def scripted(in_turn, hybrid):
     )[0]
 
 
-@pytest.fixture
-def logits_of(sankan, hybrid, tmp_path):
-    def run(tokens):
-        (tmp_path / "ids").write_text(" ".join(map(str, tokens)))
-        done = sankan(
-            "logits", "-m", hybrid, "--device", "cpu", "--tokens", tmp_path / "ids", "-o", "-"
-        )
-        return np.frombuffer(done.stdout, "<f4").reshape(len(tokens), -1)
-
-    return run
-
-
 def token_events(result):
     return [value for kind, value in result["events"] if kind == "token"]
 

@@ -1,7 +1,6 @@
 """`sankan pull` and `-hf` against a stand-in for the hubs."""
 
 import json
-import os
 import random
 import subprocess
 import threading
@@ -15,7 +14,7 @@ from conftest import BUILD
 from container_models import small
 from engine_models import TEMPLATE
 from filelock import FileLock
-from hub_stand_in import REPO, Hub, sha256
+from hub_stand_in import REPO, only_hub, sha256
 from mlx_packs import write_pack
 from ninfer_files import artifact
 from pictures import png
@@ -38,15 +37,9 @@ def cache(tmp_path):
 
 @pytest.fixture
 def hub(cache, monkeypatch):
-    for name in list(os.environ):
-        if name.startswith(("HF_", "HUGGINGFACE_", "MODEL", "LLAMA_")) or "proxy" in name.lower():
-            monkeypatch.delenv(name)
-    hub = Hub()
-    hub.files = {MODEL: WEIGHTS, "README.md": b"# Bonsai"}
-    monkeypatch.setenv("HF_ENDPOINT", hub.url)
-    monkeypatch.setenv("HF_HOME", str(cache.parent))
-    yield hub
-    hub.stop()
+    with only_hub(monkeypatch, cache.parent) as hub:
+        hub.files = {MODEL: WEIGHTS, "README.md": b"# Bonsai"}
+        yield hub
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import random
 import re
 
 import pytest
-from chat_tokens import encode
+from chat_tokens import encode, spelled
 from jinja_oracle import ask
 
 RAW, TURN, REASONING, MID_REASONING, MID_TEXT = range(5)
@@ -37,10 +37,6 @@ TOOLS = [
 def call(name="f", **values):
     body = "".join(f"<parameter={k}>\n{v}\n</parameter>\n" for k, v in values.items())
     return f"«tool_call»\n<function={name}>\n{body}</function>\n«/tool_call»"
-
-
-def spelled(text):
-    return text.replace("«", "<").replace("»", ">")
 
 
 def summarise(answer):

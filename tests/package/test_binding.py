@@ -1,7 +1,6 @@
 """The binding's results, against those of the program and of the C driver."""
 
 import json
-import os
 import re
 import shutil
 import sys
@@ -16,14 +15,12 @@ import sankan
 from conftest import ROOT
 from constraint_tools import record, tool, validator
 from engine_models import QUESTION, noise
-from hub_stand_in import REPO, Hub
+from hub_stand_in import REPO, only_hub
 from openai.types.chat import ChatCompletionMessage
 
 SHORT = {"type": "string", "maxLength": 5}
 SCHEMA = record(name=SHORT, age={"type": "integer", "minimum": 18, "maximum": 65})
 TOOLS = [tool("person", SCHEMA), tool("note", record(text=SHORT))]
-for _tool in TOOLS:
-    _tool["function"]["strict"] = True
 
 
 @pytest.mark.parametrize(
@@ -155,13 +152,9 @@ def test_a_template_of_the_user_s(hybrid):
         assert (file.detokenize(tokens), file.info.chat_template) == ("Hé why", template)
 
 
-def test_logits_are_the_program_s(model, hybrid, command, tmp_path):
+def test_logits_are_the_program_s(model, logits_of):
     tokens = noise(1, 150)
-    (tmp_path / "ids").write_text(" ".join(map(str, tokens)))
-    done = command(
-        "logits", "-m", hybrid, "--device", "cpu", "--tokens", tmp_path / "ids", "-o", "-"
-    )
-    expected = np.frombuffer(done.stdout, "<f4").reshape(150, model.info.n_vocab)
+    expected = logits_of(tokens)
     for start in (0, 71, -1, 150, 900):
         logits = model.logits(np.array(tokens), start=start)
         assert logits.dtype == np.float32 and logits.flags.owndata
@@ -277,16 +270,10 @@ def test_faults_raise_and_leave_the_model_usable(model, use, kind, message):
 
 @pytest.fixture
 def hub(hybrid, monkeypatch, tmp_path):
-    for name in list(os.environ):
-        if name.startswith(("HF_", "HUGGINGFACE_", "MODEL", "LLAMA_")) or "proxy" in name.lower():
-            monkeypatch.delenv(name)
-    hub = Hub()
-    hub.files = {"Bonsai-PTQ1_0.gguf": hybrid.read_bytes()}
-    monkeypatch.setenv("HF_ENDPOINT", hub.url)
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
-    yield hub
-    hub.stop()
+    with only_hub(monkeypatch, tmp_path / "home") as hub:
+        hub.files = {"Bonsai-PTQ1_0.gguf": hybrid.read_bytes()}
+        yield hub
 
 
 def test_a_name_is_downloaded_unless_it_is_a_path(hub, hybrid, tmp_path):

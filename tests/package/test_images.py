@@ -1,13 +1,12 @@
 """Each way of giving the binding an image, against OpenAI's data: URL of the same file."""
 
-import base64
 import copy
 import io
 import sys
 
 import pytest
 import sankan
-from pictures import drawing, exif, saved
+from pictures import drawing, exif, part, saved
 from PIL import Image
 
 PHOTO = saved(drawing(150, 70), "JPEG", exif=exif(6))
@@ -24,11 +23,6 @@ def seeing(hybrid, mmproj):
         yield model
 
 
-def url(file):
-    data = base64.b64encode(file).decode()
-    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}
-
-
 def user(*parts):
     return {"role": "user", "content": list(parts)}
 
@@ -40,13 +34,13 @@ def odds(model, *messages, **options):
 def test_paths_bytes_and_pil_images(seeing, tmp_path):
     path = tmp_path / "phötö.jpg"
     path.write_bytes(PHOTO)
-    expected = odds(seeing, user(url(PHOTO), TEXT))
-    assert expected != odds(seeing, user(url(OTHER), TEXT))
+    expected = odds(seeing, user(part(PHOTO), TEXT))
+    assert expected != odds(seeing, user(part(OTHER), TEXT))
     for image in (path, PHOTO, bytearray(PHOTO), Image.open(io.BytesIO(PHOTO))):
         assert odds(seeing, user({"type": "image", "image": image}, TEXT)) == expected
     assert odds(seeing, {"role": "user", "content": "What?"}, images=[str(path)]) == expected
 
-    prompt = seeing.tokenize_chat([user(url(PHOTO), TEXT)], reasoning_effort="off")
+    prompt = seeing.tokenize_chat([user(part(PHOTO), TEXT)], reasoning_effort="off")
     before, *pads, after = seeing.detokenize(prompt).split("<|image_pad|>")
     reply = seeing.complete(
         f"{before}<|image_pad|>{after}", images=[path], max_tokens=1, top_logprobs=5
@@ -58,14 +52,14 @@ def test_both_ways_at_once_and_the_messages_are_left_alone(seeing):
     answer = {"role": "assistant", "content": "This."}
     messages = [user({"type": "image", "image": OTHER}, TEXT), answer, user(TEXT)]
     kept = copy.deepcopy(messages)
-    expected = odds(seeing, user(url(OTHER), TEXT), answer, user(url(PHOTO), TEXT))
+    expected = odds(seeing, user(part(OTHER), TEXT), answer, user(part(PHOTO), TEXT))
     assert odds(seeing, *messages, images=[PHOTO]) == expected
     assert messages == kept
 
 
 def test_a_pil_image_that_png_cannot_hold(seeing):
     image = Image.fromarray(drawing(64, 64)).convert("CMYK")
-    expected = odds(seeing, user(url(saved(image.convert("RGB"))), TEXT))
+    expected = odds(seeing, user(part(saved(image.convert("RGB"))), TEXT))
     assert odds(seeing, user(TEXT), images=[image]) == expected
 
 
@@ -92,7 +86,7 @@ def test_a_tower_at_a_path_that_is_not_utf_8(seeing, hybrid, mmproj, tmp_path):
     options = {"image_min_tokens": 4, "device": "cpu", "context": 512}
     with sankan.Model(hybrid, mmproj=path, no_mmproj_offload=True, **options) as model:
         assert model.info.mmproj == str(path)
-        assert odds(model, user(url(OTHER))) == odds(seeing, user(url(OTHER)))
+        assert odds(model, user(part(OTHER))) == odds(seeing, user(part(OTHER)))
 
 
 def test_refusals(seeing, model, tmp_path):

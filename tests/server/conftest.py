@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 from conftest import BUILD
-from engine_models import HYBRID
 
 from .serving import Server
 
@@ -14,8 +13,8 @@ SMALL = ("--port", 0, "-t", 1, "--device", "cpu", "-c", 8192)
 
 
 @pytest.fixture(scope="session")
-def model(make_model):
-    return make_model(*HYBRID)
+def model(hybrid):
+    return hybrid
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,14 @@
 """The three chat protocols behind one call. Every reply and event is checked against the types of
 the vendors' SDKs, and every stream against the order that its clients rely on."""
 
+import base64
 import json
 from dataclasses import dataclass, field
 
 import anthropic.types
 import openai.types.chat
 import openai.types.responses
+import pictures
 from pydantic import TypeAdapter
 
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
@@ -44,6 +46,24 @@ def call(name, **arguments):
     """As the model writes it."""
     values = "".join(f"<parameter={k}>\n{v}\n</parameter>\n" for k, v in arguments.items())
     return f"<tool_call>\n<function={name}>\n{values}</function>\n</tool_call>"
+
+
+def image_part(path, file):
+    if path == CHAT:
+        return pictures.part(file)
+    if path == RESPONSES:
+        return {"type": "input_image", "image_url": pictures.data_url(file)}
+    data = base64.b64encode(file).decode()
+    return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+
+
+def schema_fields(path, schema):
+    plain = {"type": "json_schema", "schema": schema}
+    if path == CHAT:
+        return {"response_format": {"type": "json_schema", "json_schema": plain}}
+    if path == RESPONSES:
+        return {"text": {"format": plain | {"name": "answer"}}}
+    return {"output_config": {"format": plain}}
 
 
 def body_for(path, text="Hi", tools=(), limit=400, **more):

@@ -8,7 +8,6 @@ import argparse
 import itertools
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,14 +16,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from conftest import BUILD, ROOT
-from engine_models import HYBRID, noise, words
+from engine_models import HYBRID, noise, words, write_model
 from pictures import png
 from synth.tower import write_tower
 from tiny_towers import SHAPES
 
-from .protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES, body_for, tool, user
+from .protocols import (
+    CHAT,
+    MESSAGES,
+    PROTOCOLS,
+    RESPONSES,
+    body_for,
+    image_part,
+    schema_fields,
+    tool,
+    user,
+)
 from .serving import Server
-from .soak_talks import image_part, schema_fields
 
 N_ROUNDS = 5
 # Ten times the data fits the processor's caches less well, and sorting adds a logarithm.
@@ -210,8 +218,7 @@ def cost(server, work, n):
 
 def start_server(folder):
     model, tower, template = folder / "model.gguf", folder / "tower.gguf", folder / "chat.jinja"
-    make = [sys.executable, ROOT / "tools/make_model.py", model, *map(str, HYBRID)]
-    subprocess.run(make, check=True, capture_output=True)
+    write_model(model, HYBRID)
     write_tower(tower, SHAPES["tiny"], "F32")
     usual = (ROOT / "tests/chat_template.jinja").read_text()
     template.write_text("{% set tools = [] if hide_tools else tools %}\n" + usual)

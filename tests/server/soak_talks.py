@@ -1,32 +1,23 @@
 """Seeded conversations in the three chat protocols, with images, tools, schemas and grammars."""
 
-import base64
 import random
 
 from engine_models import words
-from pictures import data_url, png
+from pictures import png
 
-from .protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES, body_for, tool, user
+from .protocols import (
+    CHAT,
+    MESSAGES,
+    PROTOCOLS,
+    RESPONSES,
+    body_for,
+    image_part,
+    schema_fields,
+    tool,
+    user,
+)
 
 FEATURES = ("text", "images", "tools", "schema", "grammar")
-
-
-def image_part(path, file):
-    if path == CHAT:
-        return {"type": "image_url", "image_url": {"url": data_url(file)}}
-    if path == RESPONSES:
-        return {"type": "input_image", "image_url": data_url(file)}
-    data = base64.b64encode(file).decode()
-    return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
-
-
-def schema_fields(path, schema):
-    plain = {"type": "json_schema", "schema": schema}
-    if path == CHAT:
-        return {"response_format": {"type": "json_schema", "json_schema": plain}}
-    if path == RESPONSES:
-        return {"text": {"format": plain | {"name": "answer"}}}
-    return {"output_config": {"format": plain}}
 
 
 def _properties(draw):

@@ -1,6 +1,5 @@
 """Images through every protocol, with the cache, and beside other requests."""
 
-import base64
 import ctypes.util
 import hashlib
 import itertools
@@ -10,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from conftest import BUILD
 from engine_models import HYBRID
-from pictures import data_url, drawing, part, png, saved
+from pictures import drawing, part, png, saved
 from synth.tower import write_tower
 from tiny_towers import SHAPES
 
 from .conftest import SMALL
-from .protocols import CHAT, MESSAGES, RESPONSES, converse, prompt_of, user
+from .protocols import CHAT, MESSAGES, RESPONSES, converse, image_part, prompt_of, user
 from .serving import Server, wait_for
 
 CAT, DOG, PANORAMA = png(288, 256, 1), png(288, 256, 2), png(800, 96)
@@ -42,12 +41,11 @@ def text(words):
 
 
 def block(file):
-    data = base64.b64encode(file).decode()
-    return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+    return image_part(MESSAGES, file)
 
 
 def item(file):
-    return {"type": "input_image", "image_url": data_url(file), "detail": "auto"}
+    return image_part(RESPONSES, file) | {"detail": "auto"}
 
 
 def ask(server, *messages, **more):

@@ -1,11 +1,8 @@
 """NInfer's own command line, on a .ninfer file that holds everything."""
 
-import base64
-import io
-
 from container_models import TEMPLATE, small
 from ninfer_files import artifact
-from PIL import Image
+from pictures import part, saved
 from synth.tower import pixels
 
 OPTIONS = "--max-context", 131072, "--kv-dtype", "int8", "--spec", "mtp", "--draft-tokens", 3
@@ -16,10 +13,7 @@ def test_it_serves_with_its_template_head_and_tower(launch, program, tmp_path):
     server = launch(program, "serve", path, *OPTIONS, "--port", 0, "-t", 1, "--device", "cpu")
     assert server.ask("/props")["chat_template"] == TEMPLATE
 
-    picture = io.BytesIO()
-    Image.fromarray(pixels(64, 64)).save(picture, "PNG")
-    url = "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
-    content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "tea"}]
+    content = [part(saved(pixels(64, 64))), {"type": "text", "text": "tea"}]
     body = {"messages": [{"role": "user", "content": content}], "max_tokens": 8, "ignore_eos": True}
     reply = server.ask("/v1/chat/completions", body)
     assert reply["usage"]["prompt_tokens"] > 64 and reply["usage"]["completion_tokens"] == 8

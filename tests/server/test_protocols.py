@@ -299,14 +299,12 @@ def test_logit_bias_in_both_spellings(server):
     assert server.ask("/completion", greedy | {"logit_bias": [[first, False]]})["tokens"] != [first]
 
 
-def test_logprobs_are_the_models_own(server, sankan, model, tmp_path):
+def test_logprobs_are_the_models_own(server, logits_of):
     common = {"enable_thinking": False, "temperature": 1.5, "seed": 1, "ignore_eos": True}
     body = body_for(CHAT, limit=6, logprobs=True, top_logprobs=3, **common)
     entries = server.ask(CHAT, body)["choices"][0]["logprobs"]["content"]
     prompt = server.tokenize(server.last_prompt())
-    (tmp_path / "tokens").write_text(" ".join(map(str, prompt + [e["id"] for e in entries])))
-    raw = sankan("logits", "-m", model, "--tokens", tmp_path / "tokens", "-o", "-", "-dev", "cpu")
-    logits = np.frombuffer(raw.stdout, "f4").reshape(len(prompt) + 6, -1).astype("f8")
+    logits = logits_of(prompt + [e["id"] for e in entries]).astype("f8")
     for entry, row in zip(entries, logits[len(prompt) - 1 : -1], strict=True):
         expected = row - np.logaddexp.reduce(row)
         assert [top["id"] for top in entry["top_logprobs"]] == list(np.argsort(-row)[:3])
