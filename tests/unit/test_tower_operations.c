@@ -107,9 +107,7 @@ static double tolerance_of(size_t device, const product_case *c)
 {
     if (is_plain_c(device) || c->deviation == 0) return F32_TOLERANCE;
     if (c->kind == TEST_F32 && test_device_is_cpu(device)) return F32_TOLERANCE;
-    /* A GPU may round the inputs of BF16 matrices to BF16. */
-    bool coarse = c->kind == TEST_Q8_0 || (c->kind == TEST_BF16 && !test_device_is_cpu(device));
-    return coarse ? INT8_TOLERANCE : HALF_TOLERANCE;
+    return c->kind == TEST_Q8_0 ? INT8_TOLERANCE : HALF_TOLERANCE;
 }
 
 static float *run_product(size_t device, const product_case *c, const sk_tensor *tensor,
