@@ -1,8 +1,7 @@
-/* {"path" or "url", "min_tokens", "max_tokens", "output"} to the size, and in the output file
+/* {"url", "min_tokens", "max_tokens", "output"} to the size, and in the output file
  * the pixels that a tower would read. */
 #include <string.h>
 
-#include "base/file.h"
 #include "formats/image/image.h"
 #include "json_lines.h"
 
@@ -35,9 +34,7 @@ static sankan_status decode(void *context, json_object *request, json_object *an
     (void)context;
     const char *url = sk_json_string(request, "url");
     sk_buffer file = {0};
-    sankan_status status =
-        url ? sk_read_data_url(url, strlen(url), &file, err)
-            : sk_file_read_text(sk_json_string(request, "path"), 1 << 30, &file, err);
+    sankan_status status = sk_read_data_url(url, strlen(url), &file, err);
     if (!status) status = convert((sankan_image){file.data, file.size}, request, answer, err);
     sk_buffer_free(&file);
     return status;

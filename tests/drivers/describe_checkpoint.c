@@ -17,8 +17,6 @@ static json_object *describe_matrices(const sk_checkpoint *checkpoint, bool hash
         if (!tensor->n_rows) continue;
         json_object *item = json_object_new_object();
         json_object_object_add(item, "name", json_object_new_string(tensor->name));
-        json_object_object_add(item, "packing",
-                               json_object_new_string(sk_packing_name(tensor->packing)));
         put_integer(item, "offset", (int64_t)tensor->offset);
         put_integer(item, "rotated", tensor->rotated);
         if (hash) put_integer(item, "hash", (int64_t)hash_matrix(tensor));

@@ -2,7 +2,7 @@
  *
  * Runs a vision tower on RGB images from stdin, and writes their rows to stdout. MMPROJ is "-" for
  * the model's own tower. A size that ends in "!" is abandoned half-way, and gives no rows. For each
- * image, a line of JSON on stderr has the device and the times. */
+ * image, a line of JSON on stderr has the device and the time. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -38,15 +38,10 @@ static sankan_status open_session(session *s, char **arguments, size_t max_token
 static sankan_status run_job(sk_vision *vision, const sk_vision_job *job, double goal)
 {
     SK_TRY(sk_vision_start(vision, job, &error));
-    double start = sk_now(), now = start, longest = 0;
-    for (double share = 0; share < goal;) {
-        double before = now;
-        SK_TRY(sk_vision_advance(vision, &share, &error));
-        now = sk_now();
-        if (now - before > longest) longest = now - before;
-    }
-    fprintf(stderr, "{\"device\": \"%s\", \"seconds\": %g, \"longest_piece\": %g}\n",
-            sk_vision_device(vision), now - start, longest);
+    double start = sk_now();
+    for (double share = 0; share < goal;) SK_TRY(sk_vision_advance(vision, &share, &error));
+    fprintf(stderr, "{\"device\": \"%s\", \"seconds\": %g}\n", sk_vision_device(vision),
+            sk_now() - start);
     return SANKAN_OK;
 }
 

@@ -7,7 +7,7 @@
  *   SPY_IDLE_DEVICE  this device, in the order of their creation, runs no dispatches
  *   SPY_NO_BARRIERS  drop every barrier
  *   SPY_FLUSH        shaders unpack subnormal halves as zero, as a driver may
- *   SPY_LOG          write a line to stderr for each dispatch, submission and wait
+ *   SPY_LOG          write a line to stderr for each dispatch and wait
  */
 #define VK_NO_PROTOTYPES
 #include <dlfcn.h>
@@ -24,7 +24,6 @@
     X(CreateShaderModule)                                                                          \
     X(GetPhysicalDeviceProperties)                                                                 \
     X(GetPhysicalDeviceProperties2)                                                                \
-    X(QueueSubmit)                                                                                 \
     X(WaitForFences)
 
 static struct {
@@ -56,7 +55,7 @@ static VkResult AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *info
 static void CmdDispatchBase(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z,
                             uint32_t width, uint32_t height, uint32_t depth)
 {
-    note(y ? "part" : "dispatch");
+    if (!y) note("dispatch"); /* the rest are further parts of one */
     if (n_devices != setting("SPY_IDLE_DEVICE"))
         real.CmdDispatchBase(commands, x, y, z, width, height, depth);
 }
@@ -123,12 +122,6 @@ static void GetPhysicalDeviceProperties2(VkPhysicalDevice physical,
             setting("SPY_ALLOCATION"))
             ((VkPhysicalDeviceVulkan11Properties *)link)->maxMemoryAllocationSize =
                 (VkDeviceSize)setting("SPY_ALLOCATION") << 20;
-}
-
-static VkResult QueueSubmit(VkQueue queue, uint32_t n, const VkSubmitInfo *infos, VkFence fence)
-{
-    note("submit");
-    return real.QueueSubmit(queue, n, infos, fence);
 }
 
 static VkResult WaitForFences(VkDevice device, uint32_t n, const VkFence *fences, VkBool32 all,
