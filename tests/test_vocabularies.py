@@ -50,6 +50,37 @@ def test_older_files_with_a_bom_and_crlf(tokenize, describe, tmp_path):
     assert (describe(path)["eos"], describe(path)["chat_template"]) == (late["id"], "b")
 
 
+def respelled(old, new, folder):
+    """A model whose tokenizer.json has `new` for the first `old`."""
+    text = json.dumps(json.loads(tiny_tokenizer("qwen2").to_str())).encode()
+    assert old in text
+    path = tiny_folder("qwen3").write(folder / "model")
+    (path / "tokenizer.json").write_bytes(text.replace(old, new, 1))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b'"merges"', b'"m\\u0065rges"'),
+        (b'"vocab"', b'"vo\\u0063ab"'),
+        (b'"merges"', b'"merges": [["no", "such"]], "merges"'),
+        (b'"vocab"', b'"vocab": {"gone": 1000000}, "vocab"'),
+        (b'"model"', b'"model": {"merges": ["no such"]}, "model"'),
+        (b'"model"', b'"notes": {"merges": [1], "vocab": {"a": "b"}}, "model"'),
+    ],
+)
+def test_tokenizer_json_is_read_as_json(old, new, tokenize, tmp_path):
+    expected = tiny_tokenizer("qwen2").encode(SAMPLE).ids
+    assert tokenize(respelled(old, new, tmp_path), SAMPLE) == expected
+
+
+@pytest.mark.parametrize("entry", [b'"\xff": 0', b'"\n": 0', b'"!": +0', b'"!": 00', b'"!":\f0'])
+def test_tokens_that_are_not_json(entry, sankan, tmp_path):
+    path = respelled(b'"vocab": {', b'"vocab": {' + entry + b", ", tmp_path)
+    assert b"is damaged" in sankan("tokenize", "-m", path, stdin="a", status=1).stderr
+
+
 def test_a_folders_generation_settings_and_template(describe, tmp_path):
     tokenizer, folder = tiny_tokenizer("qwen2"), tiny_folder("qwen3")
     folder.config["eos_token_id"] = 5
