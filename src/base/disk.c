@@ -93,10 +93,10 @@ sankan_status sk_disk_link(const char *path, const char *target, sankan_error *e
     return symlink(target, path) ? sk_disk_fault(path, err) : SANKAN_OK;
 }
 
-bool sk_disk_try_lock(FILE *file)
+sk_lock_outcome sk_disk_try_lock(FILE *file)
 {
-    /* Some network file systems have no locks, and there nobody can be holding one. */
-    return !flock(fileno(file), LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK;
+    if (!flock(fileno(file), LOCK_EX | LOCK_NB)) return SK_LOCK_TAKEN;
+    return errno == EWOULDBLOCK ? SK_LOCK_BUSY : SK_LOCK_UNSUPPORTED;
 }
 
 uint64_t sk_disk_space(int descriptor)

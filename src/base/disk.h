@@ -35,8 +35,11 @@ void sk_disk_remove_folder(const char *path);
 /* Makes `path` a symbolic link to `target`, in place of whatever it was. */
 sankan_status sk_disk_link(const char *path, const char *target, sankan_error *err);
 
-/* Takes an exclusive lock, held until the file is closed. False while another holds it. */
-bool sk_disk_try_lock(FILE *file);
+/* Some network file systems have no locks, and so cannot say whether a file is in use. */
+typedef enum { SK_LOCK_TAKEN, SK_LOCK_BUSY, SK_LOCK_UNSUPPORTED } sk_lock_outcome;
+
+/* Takes an exclusive lock, held until the file is closed. */
+sk_lock_outcome sk_disk_try_lock(FILE *file);
 
 /* Bytes free on the disk that holds an open file. */
 uint64_t sk_disk_space(int descriptor);

@@ -63,7 +63,7 @@ static sankan_status take_lock(sk_hub *hub, const char *name, FILE **lock)
 {
     SK_TRY(open_lock(hub, name, lock, hub->err));
     sankan_status status = SANKAN_OK;
-    while (!status && !sk_disk_try_lock(*lock)) status = sk_hub_wait(hub, 0.05);
+    while (!status && sk_disk_try_lock(*lock) == SK_LOCK_BUSY) status = sk_hub_wait(hub, 0.05);
     if (status) fclose(*lock);
     return status;
 }
@@ -293,7 +293,7 @@ static void remove_if_stale(void *context, const char *name)
     FILE *lock;
     if (may_be_listed(job->listing, hash) || open_lock(job->hub, hash, &lock, NULL)) return;
     cache_path(job->hub, "blobs", name, "", path);
-    if (sk_disk_try_lock(lock)) sk_disk_remove(path);
+    if (sk_disk_try_lock(lock) == SK_LOCK_TAKEN) sk_disk_remove(path);
     fclose(lock);
 }
 
