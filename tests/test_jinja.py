@@ -145,6 +145,7 @@ def test_numbers_are_spelled_as_python_spells_them(render):
     ]
     numbers += [2.0**power for power in range(-1074, 1024)]
     numbers += [-(10.0**power) for power in range(-8, 24)] + [2**64 - 1, -(2**63), -0.0]
+    numbers += [2**64, -(2**63) - 1, 10**30 + 1, -(10**400)]
     [answer] = render(["{{ numbers|tojson }}"], {"numbers": numbers})
     assert answer["text"].split() == json.dumps(numbers).split()
 

@@ -136,6 +136,7 @@ def test_a_history_without_a_query_gets_an_empty_one(build, message):
     [
         ('{"b": 1, "a": [null]}', {"b": 1, "a": [None]}),
         ({"b": "é"}, {"b": "é"}),
+        (f'{{"id": {10**30 + 1}, "b": 0.{10**30}}}', {"id": 10**30 + 1, "b": 0.1}),
         ('{"path":"a.c","text":"int ma', {"path": "a.c"}),
         ('{"a": {"x": "\\",}"}, "b": oops, "c": null, "d": [1, ', {"a": {"x": '",}'}, "c": None}),
         *[(nothing, {}) for nothing in ("", "[1]", "{", '{"a\\', None, 3)],

@@ -88,6 +88,15 @@ CASES = {
         INTEGER | {"minimum": -(2**63), "maximum": 2**64 - 1},
         [-(2**63), 2**64 - 1, 2**64],
     ),
+    "beyond 64 bits": (
+        INTEGER | {"minimum": -(2**63) - 2, "exclusiveMaximum": 2**64 + 2},
+        [-(2**63) - 3, -(2**63) - 2, 2**64 + 1, 2**64 + 2],
+    ),
+    "long constants": (
+        {"enum": [10**30 + 1, 10**30 + 2, [-(2**70), f'"{2**70}']]}
+        | {"allOf": [{"enum": [10**30 + 1, [-(2**70), f'"{2**70}']]}]},
+        [10**30 + 1, 10**30 + 2, 2**64 - 1, [-(2**70), f'"{2**70}']],
+    ),
     "huge bounds": (NUMBER | {"minimum": -1.7e308, "exclusiveMaximum": 1e-300}, [-5.5, 0, 0.001]),
     "multiples": (INTEGER | {"multipleOf": 7, "minimum": 10, "maximum": 99}, [7, 14, 15, 98, 105]),
     "round multiples": (INTEGER | {"multipleOf": 25000}, [0, -75000, 2500, 30000]),

@@ -12,6 +12,10 @@ enum { SK_JSON_MAX_DEPTH = 64 };
 sankan_status sk_json_parse(json_object **value, const char *text, size_t size, const char *what,
                             sankan_error *err);
 
+/* An integer that 64 bits cannot hold is parsed as a double that keeps its spelling. This gives
+ * that spelling, or NULL for any other value. */
+const char *sk_json_long_integer(const json_object *value);
+
 sankan_status sk_json_read_file(json_object **value, const char *path, sankan_error *err);
 
 /* The value's text, which the value owns, or NULL when memory is short. `size` may be NULL. */

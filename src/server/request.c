@@ -22,7 +22,7 @@ static void read_sampling(sv_exchange *x, sankan_request *request)
 
     json_object *seed = sv_member(x->body, "seed");
     if (seed && !json_object_is_type(seed, json_type_int))
-        sv_refuse_member(x, "seed", "a whole number");
+        sv_refuse_member(x, "seed", "a whole number of at most 64 bits");
     int64_t given = json_object_get_int64(seed);
     if (seed ? given == -1 : !x->server->options.fixed_seed)
         request->seed = sankan_default_request().seed;

@@ -64,7 +64,7 @@ unsigned sk_type_of_value(const json_object *value)
         [json_type_object] = SK_TYPE_OBJECT,   [json_type_array] = SK_TYPE_ARRAY,
         [json_type_string] = SK_TYPE_STRING,
     };
-    return types[json_object_get_type(value)];
+    return sk_json_long_integer(value) ? SK_TYPE_INTEGER : types[json_object_get_type(value)];
 }
 
 static unsigned types_named(json_object *name)

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/json.h"
 #include "text/digits.h"
 
 enum {
@@ -59,8 +60,16 @@ static decimal from_double(double value)
     return d;
 }
 
+/* The number is finite. */
 static decimal from_json(json_object *number)
 {
+    const char *text = sk_json_long_integer(number);
+    if (text) {
+        decimal d = {.negative = *text == '-'};
+        d.n_digits = d.n_whole =
+            (size_t)snprintf(d.digits, sizeof d.digits, "%s", text + d.negative);
+        return d;
+    }
     if (!json_object_is_type(number, json_type_int))
         return from_double(json_object_get_double(number));
     int64_t value = json_object_get_int64(number);

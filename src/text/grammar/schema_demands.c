@@ -252,6 +252,8 @@ static unsigned types_of_value(json_object *value)
 
 static bool same_value(json_object *a, json_object *b)
 {
+    const char *long_a = sk_json_long_integer(a), *long_b = sk_json_long_integer(b);
+    if (long_a && long_b) return strcmp(long_a, long_b) == 0;
     if (sk_type_of_value(a) + sk_type_of_value(b) == SK_TYPE_INTEGER + SK_TYPE_FRACTION)
         return json_object_get_double(a) == json_object_get_double(b);
     return json_object_equal(a, b);

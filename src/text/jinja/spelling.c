@@ -71,12 +71,9 @@ static void write_number(skj_run *run, skj_value value)
         skj_write_float(run, value.real);
         return;
     }
-    if (value.kind == SKJ_FLOAT)
-        snprintf(text, sizeof text, "%" PRIu64, value.exact);
-    else
-        snprintf(text, sizeof text, "%" PRId64, value.integer);
+    if (value.kind != SKJ_FLOAT) snprintf(text, sizeof text, "%" PRId64, value.integer);
     skj_spend(run, 4);
-    skj_write_plain(run, text);
+    skj_write_plain(run, value.kind == SKJ_FLOAT ? value.exact : text);
 }
 
 static void write_items_repr(skj_run *run, skj_list list, bool tuple)
@@ -150,7 +147,7 @@ static void write_json_scalar(skj_run *run, skj_value value, const skj_json_styl
         skj_write_plain(run, "null");
     else if (value.kind == SKJ_BOOLEAN)
         skj_write_plain(run, value.integer ? "true" : "false");
-    else if (value.kind == SKJ_FLOAT && !isfinite(value.real))
+    else if (value.kind == SKJ_FLOAT && !value.exact && !isfinite(value.real))
         skj_write_plain(run, isnan(value.real) ? "NaN" : value.real < 0 ? "-Infinity" : "Infinity");
     else if (skj_is_number(value))
         write_number(run, value);

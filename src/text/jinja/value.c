@@ -1,5 +1,8 @@
 #include "text/jinja/value.h"
 
+#include <stdio.h>
+
+#include "base/json.h"
 #include "base/numeric.h"
 
 const char *skj_kind_name(skj_kind kind)
@@ -164,11 +167,14 @@ json_object *sk_jinja_trusted_string(const char *text, size_t size)
     return string;
 }
 
-static skj_value from_json_integer(const json_object *json)
+static skj_value from_json_integer(skj_run *run, const json_object *json)
 {
-    uint64_t exact = json_object_get_uint64(json);
-    if (exact <= INT64_MAX) return skj_integer(json_object_get_int64(json));
-    return (skj_value){.kind = SKJ_FLOAT, .real = (double)exact, .exact = exact};
+    enum { SIZE = sizeof "18446744073709551615" };
+    uint64_t large = json_object_get_uint64(json);
+    if (large <= INT64_MAX) return skj_integer(json_object_get_int64(json));
+    char *exact = skj_alloc(run, SIZE, 1);
+    snprintf(exact, SIZE, "%llu", (unsigned long long)large);
+    return (skj_value){.kind = SKJ_FLOAT, .real = (double)large, .exact = exact};
 }
 
 static skj_value from_json_array(skj_run *run, const json_object *json)
@@ -199,8 +205,11 @@ skj_value skj_from_json(skj_run *run, json_object *json)
     switch (json_object_get_type(json)) {
     case json_type_null: break;
     case json_type_boolean: value = skj_boolean(json_object_get_boolean(json)); break;
-    case json_type_int: value = from_json_integer(json); break;
-    case json_type_double: value = skj_float(json_object_get_double(json)); break;
+    case json_type_int: value = from_json_integer(run, json); break;
+    case json_type_double:
+        value = skj_float(json_object_get_double(json));
+        value.exact = sk_json_long_integer(json);
+        break;
     case json_type_array: value = from_json_array(run, json); break;
     case json_type_object: value = from_json_object(run, json); break;
     case json_type_string:

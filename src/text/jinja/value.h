@@ -43,7 +43,7 @@ struct skj_value {
         int64_t integer; /* also a boolean */
         struct {
             double real;
-            uint64_t exact; /* a JSON integer above INT64_MAX, which must print as it was; or 0 */
+            const char *exact; /* a JSON integer beyond int64_t, which must print as it was */
         };
         skj_text text; /* for an undefined value, the name that was sought */
         skj_list list;
@@ -87,7 +87,7 @@ static inline skj_value skj_integer(int64_t integer)
 
 static inline skj_value skj_float(double real)
 {
-    return (skj_value){.kind = SKJ_FLOAT, .real = real, .exact = 0};
+    return (skj_value){.kind = SKJ_FLOAT, .real = real, .exact = NULL};
 }
 
 static inline skj_value skj_string(skj_text text)
