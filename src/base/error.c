@@ -14,13 +14,14 @@ void sk_error_set(sankan_error *err, const char *format, ...)
     vsnprintf(next.message, sizeof next.message, format, arguments);
     va_end(arguments);
     uint8_t *c = (uint8_t *)next.message, *end = c + strlen(next.message);
-    for (utf8proc_ssize_t size; c<end; c += size> 0 ? size : 1) {
+    while (c < end) {
         utf8proc_int32_t character;
-        size = utf8proc_iterate(c, end - c, &character);
+        utf8proc_ssize_t size = utf8proc_iterate(c, end - c, &character);
         if (size < 0)
             *c = '?';
         else if (utf8proc_category(character) == UTF8PROC_CATEGORY_CC)
             memset(c, ' ', (size_t)size);
+        c += size < 0 ? 1 : size;
     }
     *err = next;
 }
