@@ -158,7 +158,8 @@ def reply(folder):
     (folder / "tools.json").write_text(json.dumps(test_reply.TOOLS))
     arguments = {"s": "é\n", "n": 1, "flag": True, "either": {"a": [None]}, "any": "\\u00e9"}
     calls = [write("f", arguments) for write in (tags_call, json_call)]
-    texts = [f"«think»hm«/think»\n\nSo.\n{call}\n{call}«|im_end|»" for call in calls] + ["a STOP"]
+    texts = [f"«think»hm«/think»\n\nSo.\n{call}\n{call}«|im_end|»" for call in calls]
+    texts += ["a STOP", "«tool_call»\n{: 1}"]
     return [
         bytes([start, *(token % 256 for token in encode(each)[0])])
         for each in texts

@@ -100,7 +100,7 @@ sankan_status sk_json_parse(json_object **value, const char *text, size_t size, 
 {
     bool bad_number = false;
     sankan_status status = parse(value, text, size, what, &bad_number, err);
-    if (status ? !bad_number : !visit_numbers(*value, may_be_clamped)) return status;
+    if (status ? !bad_number || !size : !visit_numbers(*value, may_be_clamped)) return status;
     json_object_put(*value);
     *value = NULL;
     sk_buffer marked = {0};
