@@ -10,6 +10,8 @@ from pathlib import Path
 
 from .programs import Model, Setup, peak_memory_of, time_read
 
+N_STARTS = 3
+
 # The name of each output, and its options.
 OUTPUTS = {
     "PQ2_0 GGUF": ("model.gguf", "--type", "PQ2_0"),
@@ -42,11 +44,13 @@ def time_conversions(setup: Setup, model: Model) -> Iterator[Conversion]:
     """One output is on the disk at a time."""
     source = model.file(setup.models)
     for output, (name, *options) in OUTPUTS.items():
-        original = setup.time_start(source)
         with tempfile.TemporaryDirectory(dir=setup.models) as folder:
             path = Path(folder) / name
             command = setup.build / "sankan", "convert", source, path, "--no-mmproj", *options
             start = time.perf_counter()
             peak = peak_memory_of(*command, "-t", setup.threads)
             seconds = time.perf_counter() - start
-            yield Conversion(output, seconds, peak, setup.time_start(path), original)
+            # The best of each, as the first start also pays for memory that has lain unused.
+            starts = [(setup.time_start(path), setup.time_start(source)) for _ in range(N_STARTS)]
+            converted, original = map(min, zip(*starts, strict=True))
+            yield Conversion(output, seconds, peak, converted, original)
