@@ -160,7 +160,7 @@ def test_the_next_start_works_after_a_kill(jobs, choose, name):
         job.run(f"stop {call}", lambda process: process.kill())
         if (job.folder / "out/config.json").exists():
             continue  # It was done, and a pack is never overwritten.
-        for path in job.folder.iterdir():
+        for path in job.folder.rglob("*.draft-*"):
             os.utime(path, (0, 0))  # An empty draft is left alone for a minute.
         run = job.run(f"list {WRITE}")
         assert run.status == 0, run.errors

@@ -106,6 +106,8 @@ def test_imports_from_other_programs_stay_apart_and_can_be_continued(tab, server
         chat = {"id": name, "title": "", "updated": 1, "leaf": "1"}
         chat["messages"] = [question | {"updated": 1}]
         import_archive(tab, ARCHIVE | {"chats": [chat], "files": {"1": f"of {name}"}})
+        expect(tab.notices).to_contain_text("Imported 1 chat")  # The list shows it sooner.
+        tab.page.reload()
         expect(tab.page.locator(f"a[href='#{name}']")).to_have_count(1)
     for name in "ab":
         tab.page.goto(f"{server.url}/#{name}")
