@@ -361,6 +361,10 @@ typedef struct {
 
 sankan_request sankan_default_request(void);
 
+/* The `reasoning_effort` that a client's word, such as "minimal" or "max", stands for. NULL for
+ * NULL, and for a word that is not in docs/chat.md. */
+const char *sankan_effort_tier(const char *word);
+
 /* The prompt that the model would read, with an <|image_pad|> for each row of an image. Only the
  * images' headers are read. `*tokens` is for sankan_free. */
 sankan_status sankan_request_tokens(sankan_model *model, const sankan_request *request,

@@ -5,6 +5,15 @@
 #include "base/json.h"
 #include "engine/request_images.h"
 
+const char *sankan_effort_tier(const char *word)
+{
+    static const char *const TIERS[] = {[SK_EFFORT_OFF] = "off",
+                                        [SK_EFFORT_LOW] = "low",
+                                        [SK_EFFORT_MEDIUM] = "medium",
+                                        [SK_EFFORT_XHIGH] = "xhigh"};
+    return TIERS[sk_effort_from_word(word)];
+}
+
 static sankan_status parse_part(const char *text, json_type type, const char *what,
                                 json_object **value, sankan_error *err)
 {

@@ -71,18 +71,13 @@ static const char *tier_of(const sv_reply *r, const char *word)
 {
     const char *high = r->x->server->options.high_effort;
     if (high && word && strcasecmp(word, "high") == 0) word = high;
-    static const char *const TIERS[][2] = {
-        {"none", "off"},      {"off", "off"},     {"minimal", "low"}, {"low", "low"},
-        {"medium", "medium"}, {"xhigh", "xhigh"}, {"max", "xhigh"},   {"high", "medium"},
-    };
-    for (size_t i = 0; word && i < SK_COUNT(TIERS); i++)
-        if (strcasecmp(word, TIERS[i][0]) == 0) return TIERS[i][1];
-    return NULL;
+    return sankan_effort_tier(word);
 }
 
 bool sv_is_off(const char *effort_word)
 {
-    return effort_word && (!strcasecmp(effort_word, "off") || !strcasecmp(effort_word, "none"));
+    const char *tier = sankan_effort_tier(effort_word);
+    return tier && strcmp(tier, "off") == 0;
 }
 
 /* An earlier level beats a later one. Within a level, off beats a tier. */
