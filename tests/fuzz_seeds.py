@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pictures
 import test_gbnf
+import test_image_files
 import test_jinja
 import test_reply
 import test_schema
@@ -187,7 +188,8 @@ def image(folder):
             ("WEBP", 3, {"lossless": True}),
         ]
     ]
-    return [*files, pictures.data_url(files[0])]
+    # Checksums keep the fuzzer from finding PNG's colour types by itself.
+    return [*files, pictures.data_url(files[0]), *test_image_files.VARIANTS.values()]
 
 
 @job("request")
