@@ -136,6 +136,10 @@ sk_decoded sk_decode_codes(sk_packing packing, const void *raw, size_t n, uint8_
         sk_unpack_ptq1_avx512(raw, n / SK_GROUP, codes, scales);
         return check_scales(scales, n / SK_GROUP);
     }
+    if (packing == SK_PACKING_PQ2_0 && sk_cpu_features() & SK_CPU_AVX512) {
+        bool trits = sk_unpack_pq2_avx512(raw, n / SK_GROUP, codes, scales);
+        return trits ? check_scales(scales, n / SK_GROUP) : SK_DECODED_WIDER;
+    }
 #endif
     switch (packing) {
     case SK_PACKING_PTQ1_0: return decode_codes(SK_PACKING_PTQ1_0, raw, n, codes, scales);

@@ -1,4 +1,5 @@
-/* PTQ1_0 in 64-byte vectors. It is the packing most people load, and the slowest to unpack. */
+/* In 64-byte vectors, the packings that most people load: PTQ1_0, and PQ2_0, which is also what MLX
+ * packs and most .ninfer files are read as. */
 #pragma once
 
 #include <immintrin.h>
@@ -38,4 +39,23 @@ SK_AVX512 static inline void sk_unpack_ptq1_avx512(const uint8_t *blocks, size_t
         _mm512_storeu_si512(codes + 64, sk_digits_avx512(late, late_powers));
         memcpy(&scales[i], blocks + 26, sizeof *scales);
     }
+}
+
+/* Returns whether all the codes are trits. */
+SK_AVX512 static inline bool sk_unpack_pq2_avx512(const uint8_t *blocks, size_t n_blocks,
+                                                  uint8_t *codes, sk_f16 *scales)
+{
+    const __m512i three = _mm512_set1_epi8(3);
+    __m512i highest = _mm512_setzero_si512();
+    for (size_t i = 0; i < n_blocks; i++, blocks += 34) {
+        memcpy(&scales[i], blocks, sizeof *scales);
+        for (size_t at = 2; at < 34; at += 16, codes += 64) {
+            __m512i bytes = _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)(blocks + at)));
+            __m512i nibbles = bytes | _mm512_slli_epi32(bytes, 12);
+            __m512i fields = (nibbles | _mm512_slli_epi32(nibbles, 6)) & three;
+            _mm512_storeu_si512(codes, fields);
+            highest = _mm512_max_epu8(highest, fields);
+        }
+    }
+    return !_mm512_cmpeq_epu8_mask(highest, three);
 }
